@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.exceptions import ConvergenceWarning
 
-from nimdtl._axes import principal_axes
+from nimdtl._logistic_designs import Design, choose_design, row_dots
 from nimdtl._scorers import Floats
 
 _MAX_NEWTON_STEPS = 100
@@ -14,70 +14,72 @@ _MAX_CG_STEPS = 200
 _MAX_HALVINGS = 40
 
 
-def _row_dots(A: Floats, B: Floats) -> Floats:
-    return np.einsum("ij,ij->i", A, B)
-
-
 def _ratio(top: Floats, bottom: Floats) -> Floats:
     return (top / np.maximum(bottom, 1e-300))[:, None]
 
 
 def _newton_steps(
-    design: Floats, curvature: Floats, ridge: Floats, descent: Floats, diagonal: Floats
-) -> Floats:
-    """Each problem's Newton step, roughly, by conjugate gradients."""
-    step, residual = np.zeros_like(descent), descent.copy()
-    direction = residual / diagonal
-    norm = _row_dots(residual, direction)
+    design: Design, curvature: Floats, ridge: Floats, descent: Floats
+) -> tuple[Floats, Floats]:
+    """Each problem's Newton step, roughly, by conjugate gradients; and how it moves the scores."""
+    inverse = 1 / (design.diagonal(curvature) + ridge + 1e-300)
+    step, moved, residual = np.zeros_like(descent), np.zeros_like(curvature), descent.copy()
+    direction = residual * inverse
+    norm = design.dots(residual, direction)
     enough = 0.01 * norm
     for _ in range(_MAX_CG_STEPS):
-        product = (curvature * (direction @ design.T)) @ design + ridge * direction
-        length = _ratio(norm, _row_dots(direction, product))
+        scores, product = design.score_and_gather(direction, curvature)
+        product += ridge * direction
+        length = _ratio(norm, design.dots(direction, product))
         step += length * direction
+        moved += length * scores
         residual -= length * product
-        scaled = residual / diagonal
-        previous, norm = norm, _row_dots(residual, scaled)
+        scaled = residual * inverse
+        previous, norm = norm, design.dots(residual, scaled)
         if (norm <= enough).all():
             break
         direction = scaled + _ratio(norm, previous) * direction
-    return step
+    return step, moved
 
 
-def _solve(design: Floats, weights: Floats, ridge: Floats, tol: float) -> Floats:
-    """Minimise ``weights @ log(1 + exp(-design @ coef)) + ridge @ coef**2 / 2``, row by row."""
+def _solve(design: Design, signs: Floats, weights: Floats, tol: float) -> Floats:
+    """Minimise ``weights @ log(1 + exp(-signs * scores)) + |coef|² / 2``, row by row."""
 
-    def evaluate(rows: NDArray[np.intp], coef: Floats) -> tuple[Floats, Floats]:
-        margins = np.maximum(coef @ design.T, -700)
-        odds = np.exp(-margins)
-        loss = _row_dots(weights[rows], np.log1p(odds)) + _row_dots(ridge[rows] * coef, coef) / 2
+    def evaluate(coef: Floats, scores: Floats) -> tuple[Floats, Floats]:
+        odds = np.exp(np.minimum(-signs * scores, 700))
+        loss = row_dots(weights, np.log1p(odds)) + design.dots(ridge * coef, coef) / 2
         return loss, odds / (1 + odds)
 
-    squares = design**2
-    coef = np.zeros_like(ridge)
-    rows = np.arange(len(coef))
-    loss, miss = evaluate(rows, coef)
+    ridge = np.append(0, np.ones(design.size - 1))
+    solution, coef = np.zeros((2, len(weights), design.size))
+    rows, scores = np.arange(len(weights)), np.zeros(weights.shape)
+    loss, miss = np.log(2) * weights.sum(axis=1), np.full(weights.shape, 0.5)
     for _ in range(_MAX_NEWTON_STEPS):
-        pull = weights[rows] * miss
-        descent = pull @ design - ridge[rows] * coef[rows]
-        curvature = pull * (1 - miss)
-        diagonal = curvature @ squares + ridge[rows] + 1e-300
-        step = _newton_steps(design, curvature, ridge[rows], descent, diagonal)
-        gain = _row_dots(descent, step)
+        pull = weights * miss
+        descent = design.gather(signs * pull) - ridge * coef
+        step, moved = _newton_steps(design, pull * (1 - miss), ridge, descent)
+        gain, before = design.dots(descent, step), loss
+        solution[rows] = coef + step
         going = gain > tol * tol * loss
-        coef[rows[~going]] += step[~going]
-        rows, step, gain, before = rows[going], step[going], gain[going], loss[going]
-        if not rows.size:
-            return coef
+        if not going.any():
+            return solution
+        if not going.all():
+            rows, signs, weights, coef, scores, step, moved, gain, before = (
+                part[going]
+                for part in (rows, signs, weights, coef, scores, step, moved, gain, before)
+            )
         for _ in range(_MAX_HALVINGS):
-            loss, miss = evaluate(rows, coef[rows] + step)
+            loss, miss = evaluate(coef + step, scores + moved)
             too_long = loss > before * (1 + 1e-13) - 0.1 * gain
             if not too_long.any():
                 break
-            step[too_long] /= 2
-            gain[too_long] /= 2
-        coef[rows] += step
+            for part in (step, moved, gain):
+                part[too_long] /= 2
+        coef += step
+        scores += moved
     warnings.warn("Logistic regression has not converged. Lower `C`.", ConvergenceWarning, 2)
-    return coef
+    solution[rows] = coef
+    return solution
 
 
 def fit_logistic(
@@ -91,9 +93,9 @@ def fit_logistic(
 ) -> tuple[Floats, Floats]:
     """Fit scikit-learn's `LogisticRegression`, with its free intercept.
 
-    `C`, of shape (...), and `sample_weight`, of shape (..., rows), broadcast against each other.
-    All the fits share one rotation onto the principal axes, where a diagonal preconditioner is
-    nearly exact, and each of their steps shares two matrix products.
+    `C`, of shape (...), and `signs` and `sample_weight`, of shape (..., rows), broadcast against
+    each other. All the fits share one set of principal axes, where a diagonal preconditioner is
+    nearly exact, and each of their steps shares one pass over `X`.
 
     Returns coefficients of shape (..., features) and intercepts of shape (...). With
     `precomputed`, `X` is a kernel matrix, and there is a coefficient for each row.
@@ -105,25 +107,11 @@ def fit_logistic(
     >>> coef.round(2).tolist()
     [[0.09], [0.82]]
     """
-    n_rows, n_features = X.shape
-    weights = np.asarray(C, float)[..., None] * (
-        np.ones(n_rows) if sample_weight is None else sample_weight
-    )
-    mean = np.zeros(n_features) if precomputed else X.mean(axis=0)
-    X = X - mean
-    in_rows = precomputed or n_rows < n_features
-    if in_rows:
-        values, vectors = principal_axes(X if precomputed else X @ X.T)
-        rotated, axes = vectors * np.sqrt(values), vectors / np.sqrt(values)
-    else:
-        axes = principal_axes(X.T @ X)[1]
-        rotated = X @ axes
-    design = np.column_stack([rotated, np.ones(n_rows)]) * signs[:, None]
-    flat = weights.reshape(-1, n_rows)
-    ridge = np.ones((len(flat), design.shape[1]))
-    ridge[:, -1] = 0
-    solution = _solve(design, flat, ridge, tol).reshape(*weights.shape[:-1], -1)
-    coef = solution[..., :-1] @ axes.T
-    if in_rows and not precomputed:
-        coef = coef @ X
-    return coef, solution[..., -1] - coef @ mean
+    weights = np.asarray(C, float)[..., None] * (1 if sample_weight is None else sample_weight)
+    shape = np.broadcast_shapes(weights.shape, signs.shape)
+    sides, weights = (np.broadcast_to(a, shape).reshape(-1, len(X)) for a in (1.0 * signs, weights))
+    mean = np.zeros(X.shape[1]) if precomputed else X.mean(axis=0)
+    centred = X if precomputed else np.subtract(X, mean, order="C")
+    design = choose_design(centred, weights, precomputed)
+    coef, intercept = design.model(_solve(design, sides, weights, tol))
+    return coef.reshape(*shape[:-1], -1), (intercept - coef @ mean).reshape(shape[:-1])

@@ -16,11 +16,11 @@ def sample(n_rows, n_features, seed=0):
     return X, signs, rng.uniform(size=(2, 1, n_rows))
 
 
-@pytest.mark.parametrize("shape", [(80, 6), (20, 50)])
+@pytest.mark.parametrize("shape", [(80, 6), (20, 50), (700, 130), (110, 200)])
 def test_each_fit_of_a_batch_matches_scikit_learn(shape):
     X, signs, weights = sample(*shape)
     weights[0, 0, :5] = 0
-    costs = np.array([0.001, 1, 1000])
+    costs = np.array([0.001, 1, 1000] if min(shape) < 100 else [1e-4, 0.01, 0.1])
     coef, intercept = fit_logistic(X, signs, costs, weights)
     for w, c in np.ndindex(2, 3):
         peer = LogisticRegression(C=costs[c], solver="newton-cholesky", tol=1e-13)
@@ -29,10 +29,20 @@ def test_each_fit_of_a_batch_matches_scikit_learn(shape):
         assert intercept[w, c] == pytest.approx(peer.intercept_[0], abs=1e-4)
 
 
-def test_a_linear_kernel_gives_the_linear_model():
-    X, signs, _ = sample(40, 5)
-    coef, intercept = fit_logistic(X, signs)
-    dual, dual_intercept = fit_logistic(X @ X.T, signs, precomputed=True)
+def test_each_fit_can_have_its_own_signs():
+    X, signs, _ = sample(60, 4)
+    tasks = np.array([signs, np.where(X[:, 1] > X[:, 2], 1, -1)])
+    for task, coef in zip(tasks, fit_logistic(X, tasks)[0], strict=True):
+        peer = LogisticRegression(solver="newton-cholesky", tol=1e-13).fit(X, task)
+        np.testing.assert_allclose(coef, peer.coef_[0], atol=1e-5)
+
+
+@pytest.mark.parametrize("shape", [(40, 5), (300, 1), (300, 5), (300, 80)])
+@pytest.mark.parametrize("cost", [0.1, 1])
+def test_a_linear_kernel_gives_the_linear_model(shape, cost):
+    X, signs, _ = sample(*shape)
+    coef, intercept = fit_logistic(X, signs, cost)
+    dual, dual_intercept = fit_logistic(X @ X.T, signs, cost, precomputed=True)
     np.testing.assert_allclose(np.append(dual @ X, dual_intercept), [*coef, intercept], atol=1e-6)
 
 
@@ -45,3 +55,19 @@ def test_the_gradient_vanishes(n_rows, n_features, log_cost, seed):
     np.testing.assert_allclose(
         [*(pull @ X), pull.sum()], [*coef, 0], atol=1e-4 * np.abs(pull).sum()
     )
+
+
+@given(st.integers(0, 150), st.floats(0, 4), st.floats(-3, 2), st.booleans(), st.integers(0, 999))
+def test_a_few_axes_serve_any_spectrum(rank, decay, log_load, as_kernel, seed):
+    rng = np.random.default_rng(seed)
+    X = (
+        rng.normal(size=(160, rank))
+        / np.arange(1, rank + 1) ** decay
+        @ rng.normal(size=(rank, 120))
+    )
+    signs = np.where(X[:, 0] + rng.normal(size=160) > 0.5, 1, -1)
+    cost = 10**log_load / max((X**2).sum(axis=1).mean(), 1)
+    coef, intercept = fit_logistic(X @ X.T if as_kernel else X, signs, cost, precomputed=as_kernel)
+    peer = LogisticRegression(C=cost, solver="newton-cholesky", tol=1e-12).fit(X, signs)
+    scores = X @ (coef @ X if as_kernel else coef) + intercept
+    np.testing.assert_allclose(scores, peer.decision_function(X), atol=1e-4)
