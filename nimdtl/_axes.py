@@ -1,6 +1,9 @@
 """Principal axes, without those that are only rounding noise."""
 
+from functools import cached_property
+
 import numpy as np
+from numpy.typing import NDArray
 
 from nimdtl._scorers import Floats
 
@@ -20,3 +23,32 @@ def feature_axes(X: Floats, floor: float = _ROUNDING) -> tuple[Floats, Floats]:
     values, vectors = principal_axes(X @ X.T if wide else X.T @ X, floor)
     values, vectors = values[::-1], vectors[:, ::-1].copy()
     return values, X.T @ vectors / np.sqrt(values) if wide else vectors
+
+
+class Scatter:
+    """Moments of most of the rows of z-scores, as those of all the rows less those of the rest."""
+
+    def __init__(self, X: Floats) -> None:
+        self.X = X
+
+    @cached_property
+    def _gram(self) -> Floats:
+        return self.X.T @ self.X
+
+    def is_wide(self, kept: NDArray[np.bool_]) -> bool:
+        """Whether the rows' own Gram matrix is the smaller one."""
+        return bool(kept.sum() <= self.X.shape[1])
+
+    def mean(self, kept: NDArray[np.bool_]) -> Floats:
+        return kept.astype(float) @ self.X / max(kept.sum(), 1)
+
+    def centred(self, kept: NDArray[np.bool_]) -> Floats:
+        """XᵀX of the kept rows about their mean."""
+        rest = np.vstack([self.X[~kept], np.sqrt(kept.sum()) * self.mean(kept)])
+        return self._gram - rest.T @ rest
+
+    def axes(self, kept: NDArray[np.bool_]) -> Floats:
+        """The kept rows' principal axes, the strongest first."""
+        if self.is_wide(kept):
+            return feature_axes(self.X[kept] - self.mean(kept))[1]
+        return principal_axes(self.centred(kept))[1][:, ::-1].copy()

@@ -52,13 +52,26 @@ class Kernel:
     def __call__(self, A: Floats, B: Floats) -> Floats:
         if self.columns is not None:
             A, B = A[:, self.columns], B[:, self.columns]
-        products = A @ B.T
+        left, right = np.einsum("ij,ij->i", A, A), np.einsum("ij,ij->i", B, B)
+        return self.of_products(A @ B.T, left[:, None], right)
+
+    def of_products(self, products: Floats, left: Floats, right: Floats) -> Floats:
+        """The kernel from inner products, and the squared lengths of their two sides."""
         if self.kind == "linear":
             return products
         if self.kind == "poly":
-            return (self.gamma * products + 1) ** self.degree
-        distances = (A * A).sum(axis=1)[:, None] - 2 * products + (B * B).sum(axis=1)
-        return np.exp(-self.gamma * np.maximum(distances, 0))
+            base = self.gamma * products
+            base += 1
+            if self.degree != 3:
+                return base**self.degree
+            # NumPy's general power is many times slower.
+            cube = base * base
+            cube *= base
+            return cube
+        exponent = 2 * self.gamma * products
+        exponent -= self.gamma * left
+        exponent -= self.gamma * right
+        return np.exp(np.minimum(exponent, 0, out=exponent), out=exponent)
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,15 @@ class HeldOut:
     signs: NDArray[np.int8]
     fold: NDArray[np.intp]
 
+    @classmethod
+    def collect(cls, parts: list[Floats], domains: Domains, folds: list[Fold]) -> "HeldOut":
+        """Join each fold's scores, of shape (..., test rows)."""
+        rows = np.concatenate([test for _, test in folds])
+        fold = np.repeat(np.arange(len(folds)), [test.size for _, test in folds])
+        order = np.argsort(rows)
+        scores = np.concatenate(parts, axis=-1)[..., order]
+        return cls(scores, domains.target[rows[order]], fold[order])
+
     def auc(self) -> Floats:
         """Each candidate's mean AUC over the folds."""
         masks = [self.fold == k for k in np.unique(self.fold)]
@@ -42,8 +51,4 @@ def cross_score(
 ) -> HeldOut:
     """Collect ``score_fold(X_train, train_domains, X_test)``, of shape (..., test rows)."""
     parts = [score_fold(X[train], domains.take(train), X[test]) for train, test in folds]
-    rows = np.concatenate([test for _, test in folds])
-    fold = np.repeat(np.arange(len(folds)), [test.size for _, test in folds])
-    order = np.argsort(rows)
-    scores = np.concatenate(parts, axis=-1)[..., order]
-    return HeldOut(scores, domains.target[rows[order]], fold[order])
+    return HeldOut.collect(parts, domains, folds)

@@ -1,65 +1,46 @@
 """Domain adaptation from one auxiliary task. Every method also learns from the target's labels."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import starmap
 
 import numpy as np
-from scipy.linalg import eigh
+from scipy.linalg import cho_factor, cho_solve
 from scipy.special import softmax
 
-from nimdtl._axes import feature_axes, principal_axes
+from nimdtl._axes import Scatter
+from nimdtl._logistic import fit_logistic
 from nimdtl._scorers import Floats, Kernel, LinearScorer, Scorer
-from nimdtl._svm import balanced_weights, dual_scorer
+from nimdtl._svm import dual_scorer
 from nimdtl.baselines._base import (
     Grid,
+    Mask,
     Signs,
     TunedBaseline,
+    balanced_within,
     n_varying,
     require_positive,
-    source_signs,
 )
-from nimdtl.baselines._plain import cost_grid, logistic_path
+from nimdtl.baselines._plain import cost_grid, logistic_paths
+from nimdtl.baselines._transfer_components import kernel_components, linear_components
+from nimdtl.baselines._two_domains import TwoDomains
 from nimdtl.domains import Domains
 
 _COMPONENTS = (5, 10, 20, 40, 80, 160, 320)
-_MAX_KERNEL_ROWS = 4_000
-
-
-@dataclass(frozen=True)
-class TwoDomains:
-    """The auxiliary task's rows above the target's. A row that is in both tasks comes twice."""
-
-    X: Floats
-    signs: Signs
-    n_source: int
-
-    @classmethod
-    def stack(cls, X: Floats, domains: Domains) -> "TwoDomains":
-        tasks = np.array([source_signs(domains), domains.target])
-        task, row = np.nonzero(tasks)
-        return cls(X[row], tasks[task, row], int(np.sum(task == 0)))
-
-    @property
-    def source(self) -> Floats:
-        return self.X[: self.n_source]
-
-    @property
-    def target(self) -> Floats:
-        return self.X[self.n_source :]
-
-    @property
-    def in_target(self) -> Signs:
-        """+1 for the target's rows, and -1 for the auxiliary ones."""
-        return np.where(np.arange(len(self.X)) < self.n_source, -1, 1).astype(np.int8)
+_MAX_KERNEL_ROWS = 10_000
 
 
 def importance_weights(both: TwoDomains, cost: float) -> Floats:
-    """1 in the target; elsewhere a discriminator's odds of the target, scaled to average 1."""
-    weights = np.ones(len(both.X))
-    if both.n_source:
-        domain = both.in_target
-        (discriminator,) = logistic_path(both.X, domain, [cost], balanced_weights(domain))
-        weights[: both.n_source] = both.n_source * softmax(discriminator(both.source))
+    """Each subset's weights: 1 in the target; elsewhere a discriminator's odds, averaging 1."""
+    weights = both.subsets.astype(float)
+    mixed = np.flatnonzero(both.subsets[:, : both.n_source].any(axis=1))
+    if mixed.size:
+        domain = np.where(both.in_target, 1, -1).astype(np.int8)
+        paths = logistic_paths(both.X, domain, [cost], balanced_within(domain, both.subsets[mixed]))
+        for k, (discriminator,) in zip(mixed, paths, strict=True):
+            source = both.sides(both.subsets[k])[0]
+            weights[k, source] = source.sum() * softmax(discriminator(both.X)[source])
     return weights
 
 
@@ -89,32 +70,20 @@ class IWClassifier(TunedBaseline):
         require_positive("discriminator_C", self.discriminator_C)
         return {"C": cost_grid(X)}
 
-    def _fit_grid(self, X: Floats, domains: Domains, grid: Grid) -> Iterator[Scorer]:
-        both = TwoDomains.stack(X, domains)
+    def _fit_grids(
+        self, X: Floats, domains: Domains, subsets: Mask, grid: Grid
+    ) -> Iterator[Iterable[Scorer]]:
+        both = TwoDomains.stack(X, domains, subsets)
         weights = importance_weights(both, self.discriminator_C)
-        return logistic_path(both.X, both.signs, grid["C"], weights)
+        return logistic_paths(both.X, both.signs, grid["C"], weights)
 
 
-def transfer_components(both: TwoDomains, kernel: Kernel, mu: float) -> tuple[Floats, Floats]:
-    """TCA's components K W and their coefficients W, the best first.
-
-    W holds the leading eigenvectors of (K L K + mu I)⁻¹ K H K, where H centres and tr(Wᵀ K L K W)
-    is the squared distance between the domains' means. They lie in the range of K, so the problem
-    is solved in K's eigenbasis. Each component has unit variance.
-    """
-    if kernel.kind == "linear":
-        values, basis = feature_axes(both.X.T)
-    else:
-        values, basis = principal_axes(kernel(both.X, both.X))
-    mapped = basis * values
-    centred = mapped - mapped.mean(axis=0)
-    gap = np.zeros(len(values))
-    if both.n_source:
-        gap = mapped[: both.n_source].mean(axis=0) - mapped[both.n_source :].mean(axis=0)
-    variances, rotation = eigh(centred.T @ centred, np.outer(gap, gap) + mu * np.eye(len(gap)))
-    kept = np.flatnonzero(variances > 1e-12 * variances.max(initial=0))[::-1]
-    rotation = rotation[:, kept] * np.sqrt(len(mapped) / variances[kept])
-    return mapped @ rotation, basis @ rotation
+def _fit_components(
+    components: Floats, signs: Signs, axes: Floats, costs: Sequence[float]
+) -> Iterator[tuple[Floats, float]]:
+    """Logistic regression at each C, with its weights carried back along the components' axes."""
+    coef, intercept = fit_logistic(components, signs, np.asarray(costs, float))
+    return zip(coef @ axes.T, intercept.tolist(), strict=True)
 
 
 def _component_grid(X: Floats) -> list[int]:
@@ -153,18 +122,36 @@ class TCAClassifier(TunedBaseline):
         require_positive("mu", self.mu)
         return {"n_components": _component_grid(X), "C": [0.001, 0.01, 1.0]}
 
-    def _fit_grid(self, X: Floats, domains: Domains, grid: Grid) -> Iterator[Scorer]:
-        both = TwoDomains.stack(X, domains)
+    def _fit_grids(
+        self, X: Floats, domains: Domains, subsets: Mask, grid: Grid
+    ) -> Iterator[Iterable[Scorer]]:
+        both = TwoDomains.stack(X, domains, subsets)
         if self.kernel != "linear" and len(both.X) > _MAX_KERNEL_ROWS:
             raise ValueError(
                 f"TCA with the {self.kernel} kernel takes up to {_MAX_KERNEL_ROWS:,} rows; "
                 f"got {len(both.X):,}. Use the linear kernel."
             )
-        kernel = Kernel.scaled(self.kernel, both.X)
-        components, coefficients = transfer_components(both, kernel, self.mu)
+        scatter = Scatter(both.X)
+        return (self._fit_subset(both, scatter, subset, grid) for subset in both.subsets)
+
+    def _fit_subset(
+        self, both: TwoDomains, scatter: Scatter, subset: Mask, grid: Grid
+    ) -> Iterator[Scorer]:
+        contrast, most = both.contrast(subset), max(grid["n_components"])
+        scorer: Callable[[Floats, float], Scorer] = LinearScorer
+        if self.kernel == "linear":
+            axes = linear_components(scatter, subset, contrast, self.mu, most)
+            components = (both.X @ axes)[subset]
+        else:
+            rows = both.X[subset]
+            kernel = Kernel.scaled(self.kernel, rows)
+            gram = kernel(rows, rows)
+            axes = kernel_components(gram, contrast[subset], self.mu, most)
+            components, scorer = gram @ axes, partial(dual_scorer, kernel, rows)
+        signs = both.signs[subset]
         for count in grid["n_components"]:
-            for fit in logistic_path(components[:, :count], both.signs, grid["C"]):
-                yield dual_scorer(kernel, both.X, coefficients[:, :count] @ fit.coef, fit.intercept)
+            fits = _fit_components(components[:, :count], signs, axes[:, :count], grid["C"])
+            yield from starmap(scorer, fits)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -195,30 +182,78 @@ class SUBAClassifier(TunedBaseline):
     def _default_grid(self, X: Floats) -> Grid:
         return {"n_components": _component_grid(X), "C": cost_grid(X)[::2]}
 
-    def _fit_grid(self, X: Floats, domains: Domains, grid: Grid) -> Iterator[Scorer]:
-        both = TwoDomains.stack(X, domains)
-        centre = both.target.mean(axis=0)
-        source = both.source - both.source.sum(axis=0) / max(both.n_source, 1)
-        target = both.target - centre
-        source_axes, target_axes = feature_axes(source)[1], feature_axes(target)[1]
-        for count in grid["n_components"]:
-            S, T = source_axes[:, :count], target_axes[:, :count]
-            aligned = np.vstack([source @ S @ (S.T @ T), target @ T])
-            for fit in logistic_path(aligned, both.signs, grid["C"]):
-                coef = T @ fit.coef
-                yield LinearScorer(coef, fit.intercept - float(centre @ coef))
+    def _fit_grids(
+        self, X: Floats, domains: Domains, subsets: Mask, grid: Grid
+    ) -> Iterator[Iterable[Scorer]]:
+        both = TwoDomains.stack(X, domains, subsets)
+        most = max(grid["n_components"])
+        sources, targets = map(Scatter, np.split(both.X, [both.n_source]))
+        kept: Mask | None = None
+        for subset in both.subsets:
+            in_source, in_target = np.split(subset, [both.n_source])
+            # The folds hold out the target's people, and so seldom an auxiliary row.
+            if kept is None or (kept != in_source).any():
+                kept, source = in_source, _Subspace.of(sources, in_source, most)
+            target = _Subspace.of(targets, in_target, most)
+            yield _fit_aligned(source, target, both.signs[subset], grid)
+
+
+@dataclass(frozen=True)
+class _Subspace:
+    """A domain's mean, its leading principal axes, and its centred rows along them."""
+
+    centre: Floats
+    axes: Floats
+    rows: Floats
+
+    @classmethod
+    def of(cls, scatter: Scatter, kept: Mask, count: int) -> "_Subspace":
+        centre, axes = scatter.mean(kept), scatter.axes(kept)[:, :count]
+        return cls(centre, axes, (scatter.X @ axes)[kept] - centre @ axes)
+
+
+def _fit_aligned(
+    source: _Subspace, target: _Subspace, signs: Signs, grid: Grid
+) -> Iterator[Scorer]:
+    alignment = source.axes.T @ target.axes
+    for count in grid["n_components"]:
+        moved = source.rows[:, :count] @ alignment[:count, :count]
+        aligned = np.vstack([moved, target.rows[:, :count]])
+        for coef, intercept in _fit_components(aligned, signs, target.axes[:, :count], grid["C"]):
+            yield LinearScorer(coef, intercept - float(target.centre @ coef))
 
 
 def dropout_rates(both: TwoDomains) -> Floats:
-    """The share of each feature's presence in the auxiliary rows that the target's rows lack.
+    """By subset, the share of each feature's presence in the auxiliary rows that the target lacks.
 
     A region is never zero, so it counts as present where it is above the cohort's mean. Half a
     subject is added on either side, which keeps every rate below 1.
     """
+    present = (both.X > 0).astype(float)
     source, target = (
-        (np.sum(rows > 0, axis=0) + 0.5) / (len(rows) + 1) for rows in (both.source, both.target)
+        (rows.astype(float) @ present + 0.5) / (rows.sum(axis=1, keepdims=True) + 1)
+        for rows in both.sides(both.subsets)
     )
     return np.maximum(1 - target / source, 0)
+
+
+def _ridges(scatter: Scatter, subset: Mask, signs: Signs, penalties: Floats) -> Iterator[Scorer]:
+    """Least squares on a subset of the rows, under each row of penalties on the features."""
+    mean, level = scatter.mean(subset), signs[subset].mean()
+    labels = (signs - level) * subset
+    if scatter.is_wide(subset):
+        X = scatter.X[subset] - mean
+        weighted = (X / penalty for penalty in penalties)
+        coefs = (_solve(rows @ X.T, 1.0, labels[subset]) @ rows for rows in weighted)
+    else:
+        gram, moment = scatter.centred(subset), labels @ scatter.X
+        coefs = (_solve(gram.copy(), penalty, moment) for penalty in penalties)
+    return (LinearScorer(coef, float(level - mean @ coef)) for coef in coefs)
+
+
+def _solve(gram: Floats, ridge: Floats | float, right: Floats) -> Floats:
+    gram.flat[:: len(gram) + 1] += ridge
+    return cho_solve(cho_factor(gram.T, True, overwrite_a=True), right, check_finite=False)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -246,13 +281,11 @@ class FLDAClassifier(TunedBaseline):
     def _default_grid(self, X: Floats) -> Grid:
         return {"alpha": [4 / cost for cost in cost_grid(X)]}
 
-    def _fit_grid(self, X: Floats, domains: Domains, grid: Grid) -> Iterator[Scorer]:
-        both = TwoDomains.stack(X, domains)
-        rates = dropout_rates(both)
-        variance = (both.source**2).sum(axis=0) * rates / (1 - rates)
-        mean = both.X.mean(axis=0)
-        centred = both.X - mean
-        gram, moment = centred.T @ centred, both.signs @ centred
-        for alpha in grid["alpha"]:
-            coef = np.linalg.solve(gram + np.diag(variance + alpha), moment)
-            yield LinearScorer(coef, float(both.signs.mean() - mean @ coef))
+    def _fit_grids(
+        self, X: Floats, domains: Domains, subsets: Mask, grid: Grid
+    ) -> Iterator[Iterable[Scorer]]:
+        both = TwoDomains.stack(X, domains, subsets)
+        rates, scatter = dropout_rates(both), Scatter(both.X)
+        squares = both.subsets[:, : both.n_source].astype(float) @ both.X[: both.n_source] ** 2
+        for subset, variance in zip(both.subsets, squares * rates / (1 - rates), strict=True):
+            yield _ridges(scatter, subset, both.signs, np.add.outer(grid["alpha"], variance))

@@ -1,9 +1,9 @@
 """What the comparison methods share: their common parameters, and tuning on inner folds."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
-from itertools import product
+from itertools import islice, product
 from math import inf
 from numbers import Real
 from typing import Any
@@ -14,16 +14,26 @@ from sklearn.base import clone
 
 from nimdtl._estimator import CohortClassifier
 from nimdtl._scorers import Floats, LinearScorer, Scorer, weighted_sum
-from nimdtl._tuning import cross_score
+from nimdtl._svm import balanced_weights
+from nimdtl._tuning import HeldOut
 from nimdtl.domains import Domains
 
 Grid = dict[str, Sequence[Any]]
 Signs = NDArray[np.int8]
+Mask = NDArray[np.bool_]
 
 
 def rows_of(X: Floats, signs: Signs) -> tuple[Floats, Signs]:
     """A task's rows and their signs."""
     return X[signs != 0], signs[signs != 0]
+
+
+def balanced_within(signs: Signs, subsets: Mask) -> Floats:
+    """For each subset, weights under which its classes weigh the same, and 0 outside it."""
+    weights = np.zeros(subsets.shape)
+    for own, subset in zip(weights, subsets, strict=True):
+        own[subset] = balanced_weights(signs[subset])
+    return weights
 
 
 def n_varying(X: Floats) -> int:
@@ -43,7 +53,7 @@ def require_positive(name: str, value: Any) -> None:
         raise ValueError(f"`{name}` must be a number above zero; got {value!r}.")
 
 
-def on_columns(scorer: Scorer, kept: NDArray[np.bool_]) -> Scorer:
+def on_columns(scorer: Scorer, kept: Mask) -> Scorer:
     """A scorer of all the columns, from one that was fitted on the kept ones."""
     if not isinstance(scorer, LinearScorer):
         return ColumnScorer(scorer, kept)
@@ -57,7 +67,7 @@ class ColumnScorer:
     """A scorer of some of the columns."""
 
     scorer: Scorer
-    kept: NDArray[np.bool_]
+    kept: Mask
 
     def __call__(self, X: Floats) -> Floats:
         return self.scorer(X[:, self.kept])
@@ -86,7 +96,7 @@ class Baseline(CohortClassifier):
     _: KW_ONLY
     prior: float | str | None = None
 
-    def _part(self, estimator: Any, kept: NDArray[np.bool_]) -> Any:
+    def _part(self, estimator: Any, kept: Mask) -> Any:
         """A copy of a model or selector, ready to learn from the kept columns of z-scores."""
         part = clone(estimator)
         part.n_features_in_ = int(kept.sum())
@@ -123,8 +133,16 @@ class TunedBaseline(Baseline):
         """The values to try, the simplest first, of each parameter that is left at None."""
 
     @abstractmethod
-    def _fit_grid(self, X: Floats, domains: Domains, grid: Grid) -> Iterable[Scorer]:
-        """One model per point of the grid, the last parameter varying fastest."""
+    def _fit_grids(
+        self, X: Floats, domains: Domains, subsets: Mask, grid: Grid
+    ) -> Iterator[Iterable[Scorer]]:
+        """For each subset of the rows, a model per point of the grid, the last parameter fastest.
+
+        The subsets may share work, but no model may depend on a row outside its own.
+        """
+
+    def _score_grid(self, scorers: list[Any], X: Floats) -> Floats:
+        return np.array([scorer(X) for scorer in scorers])
 
     def _learn(self, X: Floats, domains: Domains) -> tuple[Scorer, Floats]:
         grid = self._default_grid(X)
@@ -132,20 +150,23 @@ class TunedBaseline(Baseline):
             if (given := getattr(self, name)) is not None:
                 require_positive(name, given)
                 grid[name] = [given]
-        bags: list[list[Scorer]] = []
-
-        def score_fold(X_train: Floats, train: Domains, X_test: Floats) -> Floats:
-            scorers = list(self._fit_grid(X_train, train, grid))
+        folds = domains.folds(self.cv, self.random_state)
+        subsets = np.zeros((len(folds) + (not self.bagging), len(X)), bool)
+        subsets[len(folds) :] = True
+        for k, (train, _) in enumerate(folds):
+            subsets[k, train] = True
+        grids = self._fit_grids(X, domains, subsets, grid)
+        bags, parts = [], []
+        for _, test in folds:
+            scorers = list(next(grids))
+            parts.append(self._score_grid(scorers, X[test]))
             if self.bagging:
                 bags.append(scorers)
-            return np.array([scorer(X_test) for scorer in scorers])
-
-        held_out = cross_score(score_fold, X, domains, domains.folds(self.cv, self.random_state))
+        held_out = HeldOut.collect(parts, domains, folds)
         best = int(held_out.auc().round(12).argmax())  # The simplest wins a tie.
         self.best_params_ = dict(zip(grid, list(product(*grid.values()))[best], strict=True))
         if self.bagging:
             scorer = weighted_sum([bag[best] for bag in bags], np.full(len(bags), 1 / len(bags)))
         else:
-            point: Grid = {name: [value] for name, value in self.best_params_.items()}
-            (scorer,) = self._fit_grid(X, domains, point)
+            scorer = next(islice(next(grids), best, None))
         return scorer, held_out.scores[best]

@@ -1,18 +1,20 @@
 """TrAdaBoost on decision stumps."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from math import copysign
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nimdtl._scorers import Floats, Scorer
-from nimdtl.baselines._adaptation import TwoDomains
-from nimdtl.baselines._base import Grid, TunedBaseline
+from nimdtl._solvers.stumps import best_stumps
+from nimdtl.baselines._base import Grid, Mask, TunedBaseline
+from nimdtl.baselines._two_domains import TwoDomains
 from nimdtl.domains import Domains
 
 # The update needs an error strictly between 0 and 1/2.
-_ERROR_RANGE = (1e-10, 0.499)
+_LEAST_ERROR, _MOST_ERROR = 1e-10, 0.499
 
 
 @dataclass(frozen=True)
@@ -36,35 +38,52 @@ class StumpScorer:
         return StumpScorer(self.features[first:], self.thresholds[first:], votes)
 
 
-def boost(both: TwoDomains, n_rounds: int) -> tuple[StumpScorer, Floats]:
-    """Every round's stump, and the rows' final weights."""
-    columns = both.X.T
-    order = np.argsort(columns, axis=1)
-    ordered = np.take_along_axis(columns, order, axis=1)
-    can_split = ordered[:, 1:] > ordered[:, :-1]
-    weights = np.full(len(both.X), 1 / len(both.X))
-    if not can_split.any():
-        return StumpScorer(np.zeros(1, np.intp), np.zeros(1), np.zeros(1)), weights
+class Booster:
+    """The weights of one subset's rows, and the stumps that it has chosen so far."""
 
-    in_target = both.in_target > 0
-    source_factor = 1 / (1 + np.sqrt(2 * np.log(max(both.n_source, 1)) / n_rounds))
-    stumps = []
-    for _ in range(n_rounds):
-        signed = weights * both.signs
-        # Half of (weight right - weight wrong), for the stump that says +1 above each split.
-        edge = signed.sum() / 2 - np.cumsum(signed[order], axis=1)[:, :-1]
-        best = np.where(can_split, np.abs(edge), -1).argmax()
-        feature, split = np.unravel_index(best, edge.shape)
-        threshold = ordered[feature, split : split + 2].mean()
-        side = np.copysign(1, edge[feature, split])
-        wrong = (columns[feature] > threshold) != (side * both.signs > 0)
+    def __init__(self, both: TwoDomains, subset: Mask, n_rounds: int) -> None:
+        self.rows = np.flatnonzero(subset)
+        self.signs = both.signs[subset].astype(float)
+        self.n_source = np.count_nonzero(subset[: both.n_source])
+        self.source_factor = 1 / (1 + np.sqrt(2 * np.log(max(self.n_source, 1)) / n_rounds))
+        self.weights = np.full(self.rows.size, 1 / self.rows.size)
+        self.stumps: list[tuple[int, float, float]] = []
 
-        error = np.clip(np.average(wrong[in_target], weights=weights[in_target]), *_ERROR_RANGE)
+    def add(self, columns: Floats, feature: int, threshold: float, edge: float) -> None:
+        """Give a stump its vote, and weigh anew the rows that it gets wrong."""
+        if feature < 0:
+            self.stumps.append((0, 0.0, 0.0))
+            return
+        side = copysign(1, edge)
+        wrong = (columns[feature][self.rows] > threshold) != (side * self.signs > 0)
+        source, target = slice(self.n_source), slice(self.n_source, None)
+        error = float((self.weights[target] * wrong[target]).sum() / self.weights[target].sum())
+        error = min(max(error, _LEAST_ERROR), _MOST_ERROR)
         odds = (1 - error) / error
-        weights[wrong] *= np.where(in_target[wrong], odds, source_factor)
-        weights /= weights.sum()
-        stumps.append((feature, threshold, side * np.log(odds)))
-    return StumpScorer(*map(np.array, zip(*stumps, strict=True))), weights
+        self.weights[source] *= np.where(wrong[source], self.source_factor, 1.0)
+        self.weights[target] *= np.where(wrong[target], odds, 1.0)
+        self.weights /= self.weights.sum()
+        self.stumps.append((feature, threshold, side * np.log(odds)))
+
+    @property
+    def scorer(self) -> StumpScorer:
+        return StumpScorer(*map(np.array, zip(*self.stumps, strict=True)))
+
+
+def boost(both: TwoDomains, n_rounds: int) -> list[Booster]:
+    """Boost all the subsets in step, so that each round reads the sorted features once."""
+    columns = np.ascontiguousarray(both.X.T)
+    order, ordered = np.argsort(columns, axis=1).astype(np.intc), np.sort(columns, axis=1)
+    boosters = [Booster(both, subset, n_rounds) for subset in both.subsets]
+    pulls, halves = np.zeros(both.subsets.shape), np.empty(len(boosters))
+    for _ in range(n_rounds):
+        for k, booster in enumerate(boosters):
+            pulls[k][booster.rows] = signed = booster.weights * booster.signs
+            halves[k] = signed.sum() / 2
+        stumps = best_stumps(order, ordered, pulls, both.subsets, halves)
+        for booster, stump in zip(boosters, stumps, strict=True):
+            booster.add(columns, *stump)
+    return boosters
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -94,7 +113,9 @@ class TrAdaBoostClassifier(TunedBaseline):
     def _default_grid(self, X: Floats) -> Grid:
         return {"n_rounds": [10, 30, 100], "voting_share": [0.5, 1.0]}
 
-    def _fit_grid(self, X: Floats, domains: Domains, grid: Grid) -> Iterator[Scorer]:
-        both = TwoDomains.stack(X, domains)
-        for n_rounds in grid["n_rounds"]:
-            yield from map(boost(both, n_rounds)[0].last, grid["voting_share"])
+    def _fit_grids(
+        self, X: Floats, domains: Domains, subsets: Mask, grid: Grid
+    ) -> Iterator[Iterable[Scorer]]:
+        both = TwoDomains.stack(X, domains, subsets)
+        for runs in zip(*(boost(both, n_rounds) for n_rounds in grid["n_rounds"]), strict=True):
+            yield [run.scorer.last(share) for run in runs for share in grid["voting_share"]]

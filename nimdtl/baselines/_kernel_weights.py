@@ -1,4 +1,4 @@
-"""Rules that weigh kernel matrices, of shape (kernels, rows, rows), each with a unit diagonal."""
+"""Rules that weigh kernel matrices, each with a unit diagonal."""
 
 from collections.abc import Sequence
 
@@ -6,9 +6,11 @@ import numpy as np
 from scipy.optimize import minimize, nnls
 from scipy.special import softmax
 
+from nimdtl._axes import principal_axes
 from nimdtl._scorers import Floats
 from nimdtl._svm import balanced_weights, fit_svm
 from nimdtl.baselines._base import Signs
+from nimdtl.baselines._grams import Grams
 from nimdtl.domains._people import Fold
 
 # No multiplier comes near it, since every kernel that is given a hard margin has a ridge.
@@ -16,17 +18,6 @@ _HARD_MARGIN_C = 1e6
 # Keeps the margin above zero where equal rows have different labels.
 _MIN_RIDGE = 1e-4
 _MAX_STEPS = 50
-
-
-def combine(grams: Floats, weights: Floats, ridge: float = 0.0) -> Floats:
-    """Σ weight · gram + ridge · I."""
-    gram = np.tensordot(weights, grams, axes=1)
-    gram[np.diag_indices_from(gram)] += ridge
-    return gram
-
-
-def _quadratic_forms(grams: Floats, vector: Floats) -> Floats:
-    return grams @ vector @ vector
 
 
 def _on_simplex(weights: Floats) -> Floats:
@@ -58,61 +49,67 @@ class EnclosingBall:
 
     def __init__(self, n_rows: int) -> None:
         self.margin = HardMargin(np.append(np.ones(n_rows, np.int8), np.int8(-1)))
+        self.with_origin = np.zeros((n_rows + 1, n_rows + 1))
 
     def centre(self, gram: Floats) -> Floats:
-        """The centre's convex weights."""
+        """The centre's convex weights, from a kernel with a ridge."""
         # A constant moves no weight, and keeps the origin outside the hull.
-        with_origin = np.pad(gram + 1 + _MIN_RIDGE * np.eye(len(gram)), (0, 1))
-        return _on_simplex(self.margin.solve(with_origin)[:-1])
+        np.add(gram, 1, out=self.with_origin[:-1, :-1])
+        return _on_simplex(self.margin.solve(self.with_origin)[:-1])
 
 
-def squared_radii(grams: Floats) -> Floats:
+def squared_radii(grams: Grams) -> Floats:
     """The squared radius of each kernel's smallest enclosing ball."""
-    ball = EnclosingBall(grams.shape[1])
-    return np.array([1 - _quadratic_forms(gram, ball.centre(gram)) for gram in grams]).clip(min=0)
+    ball, alone = EnclosingBall(grams.n_rows), np.eye(len(grams))
+    lengths = [one @ grams.forms(ball.centre(grams.combine(one, _MIN_RIDGE))) for one in alone]
+    return np.maximum(1 - np.array(lengths), 0)
 
 
-def accuracy_weights(grams: Floats, signs: Signs, folds: Sequence[Fold]) -> Floats:
+def accuracy_weights(grams: Grams, signs: Signs, folds: Sequence[Fold]) -> Floats:
     """PWMK: in proportion to the cross-validated accuracy of each kernel's own SVM, at C = 1."""
     right = np.zeros(len(grams))
-    for train, test in folds:
-        weights = balanced_weights(signs[train])
-        for k, gram in enumerate(grams):
-            columns = gram[:, train]
-            fit = fit_svm(columns[train], signs[train], precomputed=True, sample_weight=weights)
-            right[k] += np.sum((columns[test] @ fit.dual_coef + fit.intercept) * signs[test] > 0)
+    for k, one in enumerate(np.eye(len(grams))):
+        gram = grams.combine(one)
+        for train, test in folds:
+            weights = balanced_weights(signs[train])
+            own = gram[np.ix_(train, train)]
+            fit = fit_svm(own, signs[train], precomputed=True, sample_weight=weights)
+            scores = gram[np.ix_(test, train)] @ fit.dual_coef + fit.intercept
+            right[k] += np.sum(scores * signs[test] > 0)
     return _on_simplex(right)
 
 
-def alignment_weights(grams: Floats, signs: Signs) -> Floats:
+def alignment_weights(grams: Grams, signs: Signs) -> Floats:
     """CKA: the non-negative weights whose centred kernel is best aligned with y yᵀ."""
-    centred = grams - grams.mean(axis=1, keepdims=True)
-    centred -= centred.mean(axis=2, keepdims=True)
-    flat = centred.reshape(len(grams), -1)
-    return _on_simplex(nnls(flat.T, np.outer(signs, signs).ravel())[0])
+    values, vectors = principal_axes(grams.centred_products())
+    if not values.size:
+        return _on_simplex(np.zeros(len(grams)))
+    # The same least squares, with one equation per kernel in place of one per pair of rows.
+    lengths, agreement = np.sqrt(values), grams.forms(signs - signs.mean())
+    return _on_simplex(nnls((vectors * lengths).T, agreement @ vectors / lengths)[0])
 
 
-def easy_weights(grams: Floats, signs: Signs, lam: float) -> Floats:
+def easy_weights(grams: Grams, signs: Signs, lam: float) -> Floats:
     """EasyMKL: each kernel's squared distance between the classes' hulls under their sum.
 
     Up to scale, its γ are the multipliers of a hard-margin SVM on (1 - λ) ΣK + λ I.
     """
-    gram = combine(grams, np.full(len(grams), 1 - lam), max(lam, _MIN_RIDGE))
-    return _on_simplex(_quadratic_forms(grams, HardMargin(signs).solve(gram)))
+    gram = grams.combine(np.full(len(grams), 1 - lam), max(lam, _MIN_RIDGE))
+    return _on_simplex(grams.forms(HardMargin(signs).solve(gram)))
 
 
-def radius_weights(grams: Floats, margin: HardMargin, ridges: Floats) -> Floats:
+def radius_weights(grams: Grams, margin: HardMargin, ridges: Floats) -> Floats:
     """RMKL: the weights with the least hard-margin optimum on Σ μ (K + ridge · I).
 
     `margin` is left at the solution for those weights.
     """
 
     def solve(weights: Floats) -> Floats:
-        return margin.solve(combine(grams, weights, max(float(weights @ ridges), _MIN_RIDGE)))
+        return margin.solve(grams.combine(weights, max(float(weights @ ridges), _MIN_RIDGE)))
 
     def log_optimum(weights: Floats) -> tuple[float, Floats]:
         dual_coef = solve(_on_simplex(weights))
-        slopes = _quadratic_forms(grams, dual_coef) + ridges * (dual_coef @ dual_coef)
+        slopes = grams.forms(dual_coef) + ridges * (dual_coef @ dual_coef)
         total = np.abs(dual_coef).sum()
         return np.log(total / 2), -slopes / total
 
@@ -130,17 +127,17 @@ def radius_weights(grams: Floats, margin: HardMargin, ridges: Floats) -> Floats:
     return weights
 
 
-def radius_margin_weights(grams: Floats, signs: Signs) -> Floats:
+def radius_margin_weights(grams: Grams, signs: Signs) -> Floats:
     """GRAM: a descent on radius² / margin² over softmax weights, from the uniform ones."""
     margin, ball = HardMargin(signs), EnclosingBall(signs.size)
 
     def log_ratio(logits: Floats) -> tuple[float, Floats]:
         weights = softmax(logits)
-        gram = combine(grams, weights)
-        dual_coef = margin.solve(gram + _MIN_RIDGE * np.eye(signs.size))
+        gram = grams.combine(weights, _MIN_RIDGE)
+        dual_coef = margin.solve(gram)
         inverse_margin = np.abs(dual_coef).sum()
-        radii = 1 + _MIN_RIDGE - _quadratic_forms(grams, ball.centre(gram))
-        slopes = radii / (weights @ radii) - _quadratic_forms(grams, dual_coef) / inverse_margin
+        radii = 1 + _MIN_RIDGE - grams.forms(ball.centre(gram))
+        slopes = radii / (weights @ radii) - grams.forms(dual_coef) / inverse_margin
         return np.log(weights @ radii * inverse_margin), weights * (slopes - weights @ slopes)
 
     options = {"gtol": 1e-3, "maxiter": _MAX_STEPS}

@@ -1,17 +1,16 @@
 """Multiple kernel learning on the target alone."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nimdtl._feature_names import (
-    feature_name,
-)
+from nimdtl._feature_names import feature_name
 from nimdtl._scorers import Floats, Kernel, Scorer
 from nimdtl._svm import balanced_weights, fit_svm
 from nimdtl.baselines import _kernel_weights as rules
-from nimdtl.baselines._base import Grid, TunedBaseline, rows_of
+from nimdtl.baselines._base import Grid, Mask, TunedBaseline
+from nimdtl.baselines._grams import Grams, normalised_blocks
 from nimdtl.domains import Domains
 
 METHODS = ("average", "pwmk", "cka", "easymkl", "rmkl", "gram")
@@ -21,19 +20,8 @@ _KIND_AND_DEGREE = {
     "cubic": ("poly", 3),
     "rbf": ("rbf", 1),
 }
-_BLOCK = 64
-_MAX_GRAM_VALUES = 300_000_000
-
-
-def _inverse_lengths(kernel: Kernel, X: Floats) -> Floats:
-    blocks = np.split(X, range(_BLOCK, len(X), _BLOCK))
-    squares = np.concatenate([kernel(block, block).diagonal() for block in blocks])
-    return np.divide(1, np.sqrt(squares), out=np.zeros_like(squares), where=squares > 0)
-
-
-def normalised_gram(kernel: Kernel, A: Floats, B: Floats) -> Floats:
-    """k(a, b) / √(k(a, a) k(b, b)), and 0 for a row without length."""
-    return kernel(A, B) * _inverse_lengths(kernel, A)[:, None] * _inverse_lengths(kernel, B)
+# Half of each kernel's matrix is held, beside about two whole ones for the SVM.
+_MAX_GRAM_VALUES = 440_000_000
 
 
 @dataclass(frozen=True)
@@ -47,8 +35,17 @@ class MultiKernelScorer:
     intercept: float
 
     def __call__(self, X: Floats) -> Floats:
-        parts = [normalised_gram(kernel, X, self.rows) @ self.dual_coef for kernel in self.kernels]
-        return self.weights @ np.array(parts) + self.intercept
+        return _score_together([self], X)[0]
+
+
+def _score_together(scorers: Sequence[MultiKernelScorer], X: Floats) -> Floats:
+    """The scores of models that have the same kernels and rows, which are then computed once."""
+    dual_coef = np.array([scorer.dual_coef for scorer in scorers]).T
+    weights = np.array([scorer.weights for scorer in scorers])
+    support = dual_coef.any(axis=1)
+    blocks = normalised_blocks(scorers[0].kernels, X, scorers[0].rows[support])
+    parts = np.concatenate([block @ dual_coef[support] for block in blocks], axis=1)
+    return np.einsum("kis,sk->si", parts, weights) + [[scorer.intercept] for scorer in scorers]
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -92,9 +89,10 @@ class MKLClassifier(TunedBaseline):
     def _base_kernels(self, X: Floats) -> dict[str, Kernel]:
         kernels = {}
         for modality, columns in self._modalities().items():
+            scaled = Kernel.scaled("linear", X, columns=columns)
             for name in self.kernels:
                 kind, degree = _KIND_AND_DEGREE[name]
-                kernels[feature_name(modality, name)] = Kernel.scaled(kind, X, degree, columns)
+                kernels[feature_name(modality, name)] = replace(scaled, kind=kind, degree=degree)
         return kernels
 
     def _learn(self, X: Floats, domains: Domains) -> tuple[Scorer, Floats]:
@@ -106,18 +104,18 @@ class MKLClassifier(TunedBaseline):
             )
         if not 0 <= self.lam <= 1:
             raise ValueError(f"`lam` must be from 0 to 1; got {self.lam!r}.")
-        names, n_rows = list(self._base_kernels(X)), np.count_nonzero(domains.target)
-        if len(names) * n_rows**2 > _MAX_GRAM_VALUES:
+        names, n_rows = list(self._base_kernels(X[:1])), np.count_nonzero(domains.target)
+        if n_rows > (most := int(np.sqrt(_MAX_GRAM_VALUES / (len(names) / 2 + 2)))):
             raise ValueError(
-                f"{len(names)} kernels take up to {(_MAX_GRAM_VALUES / len(names)) ** 0.5:,.0f} "
-                f"rows in the target; got {n_rows:,}. Use fewer kernels, or a linear model."
+                f"{len(names)} kernels take up to {most:,} rows in the target; got {n_rows:,}. "
+                "Use fewer kernels, or a linear model."
             )
         scorer, held_out = super()._learn(X, domains)
         if isinstance(scorer, MultiKernelScorer):
             self.kernel_weights_ = dict(zip(names, scorer.weights.tolist(), strict=True))
         return scorer, held_out
 
-    def _weigh(self, grams: Floats, target: Domains) -> Floats:
+    def _weigh(self, grams: Grams, target: Domains) -> Floats:
         signs = target.target
         match self.method:
             case "pwmk":
@@ -130,20 +128,26 @@ class MKLClassifier(TunedBaseline):
                 return rules.radius_margin_weights(grams, signs)
         return np.full(len(grams), 1 / len(grams))
 
-    def _fit_grid(self, X: Floats, domains: Domains, grid: Grid) -> Iterator[Scorer]:
-        rows, signs = rows_of(X, domains.target)
-        kernels = tuple(self._base_kernels(rows).values())
-        grams = np.empty((len(kernels), len(rows), len(rows)))
-        for k, kernel in enumerate(kernels):
-            grams[k] = normalised_gram(kernel, rows, rows)
+    def _score_grid(self, scorers: list[MultiKernelScorer], X: Floats) -> Floats:
+        return _score_together(scorers, X)
+
+    def _fit_grids(
+        self, X: Floats, domains: Domains, subsets: Mask, grid: Grid
+    ) -> Iterator[Iterable[Scorer]]:
+        for subset in subsets & (domains.target != 0):
+            yield self._fit_subset(X[subset], domains.take(subset), grid)
+
+    def _fit_subset(self, rows: Floats, target: Domains, grid: Grid) -> Iterator[Scorer]:
+        kernels, signs = tuple(self._base_kernels(rows).values()), target.target
+        grams = Grams.of(kernels, rows)
         if self.method == "rmkl":
             radii, margin = rules.squared_radii(grams), rules.HardMargin(signs)
             for cost in grid["C"]:
                 weights = rules.radius_weights(grams, margin, radii / cost)
                 yield MultiKernelScorer(kernels, weights, rows, margin.dual_coef, margin.intercept)
             return
-        weights = self._weigh(grams, domains.take(domains.target != 0))
-        gram = rules.combine(grams, weights)
+        weights = self._weigh(grams, target)
+        gram = grams.combine(weights)
         fit = fit_svm(
             gram, signs, grid["C"], precomputed=True, sample_weight=balanced_weights(signs)
         )

@@ -9,8 +9,17 @@ import numpy as np
 
 from nimdtl._logistic import fit_logistic
 from nimdtl._scorers import Floats, LinearScorer, Scorer
-from nimdtl._svm import balanced_weights, fit_svm
-from nimdtl.baselines._base import Grid, Signs, TunedBaseline, n_varying, on_columns, rows_of
+from nimdtl._svm import fit_svm
+from nimdtl.baselines._base import (
+    Grid,
+    Mask,
+    Signs,
+    TunedBaseline,
+    balanced_within,
+    n_varying,
+    on_columns,
+    rows_of,
+)
 from nimdtl.domains import Domains
 
 
@@ -19,12 +28,12 @@ def cost_grid(X: Floats) -> list[float]:
     return (np.logspace(-1, 2.5, 6) / n_varying(X)).tolist()
 
 
-def logistic_path(
-    X: Floats, signs: Signs, costs: Sequence[float], weights: Floats | None = None
-) -> Iterator[LinearScorer]:
-    """Logistic regression at each C."""
-    coef, intercept = fit_logistic(X, signs, np.asarray(costs, float), sample_weight=weights)
-    return map(LinearScorer, coef, intercept.tolist())
+def logistic_paths(
+    X: Floats, signs: Signs, costs: Sequence[float], weights: Floats
+) -> Iterator[Iterable[LinearScorer]]:
+    """For each row of `weights`, logistic regression at each C."""
+    fits = fit_logistic(X, signs, np.asarray(costs, float), sample_weight=weights[:, None])
+    return (map(LinearScorer, coef, ends.tolist()) for coef, ends in zip(*fits, strict=True))
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -46,23 +55,29 @@ class PlainBaseline(TunedBaseline):
     selector: Any = None
 
     @abstractmethod
-    def _path(
-        self, X: Floats, signs: Signs, costs: Sequence[float], weights: Floats | None
-    ) -> Iterable[LinearScorer]:
-        """The classifier at each C."""
+    def _paths(
+        self, X: Floats, signs: Signs, costs: Sequence[float], weights: Floats
+    ) -> Iterator[Iterable[LinearScorer]]:
+        """For each row of `weights`, the classifier at each C."""
 
     def _default_grid(self, X: Floats) -> Grid:
         return {"C": cost_grid(X)}
 
-    def _fit_grid(self, X: Floats, domains: Domains, grid: Grid) -> Iterable[Scorer]:
-        kept = np.ones(X.shape[1], bool)
-        if self.selector is not None:
-            chosen = self._part(self.selector, kept)._select(X, domains)
-            kept = chosen if chosen.any() else kept
+    def _fit_grids(
+        self, X: Floats, domains: Domains, subsets: Mask, grid: Grid
+    ) -> Iterator[Iterable[Scorer]]:
         rows, signs = rows_of(X, domains.target)
-        weights = balanced_weights(signs) if self.balanced else None
-        path = self._path(rows[:, kept], signs, grid["C"], weights)
-        return [on_columns(scorer, kept) for scorer in path]
+        used = subsets[:, domains.target != 0]
+        weights = balanced_within(signs, used) if self.balanced else used.astype(float)
+        if self.selector is None:
+            yield from self._paths(rows, signs, grid["C"], weights)
+            return
+        every = np.ones(X.shape[1], bool)
+        for subset, own in zip(subsets, weights, strict=True):
+            chosen = self._part(self.selector, every)._select(X[subset], domains.take(subset))
+            kept = chosen if chosen.any() else every
+            (path,) = self._paths(rows[:, kept], signs, grid["C"], own[None])
+            yield [on_columns(scorer, kept) for scorer in path]
 
 
 class SVMClassifier(PlainBaseline):
@@ -76,11 +91,13 @@ class SVMClassifier(PlainBaseline):
     {'C': 1.0}
     """
 
-    def _path(
-        self, X: Floats, signs: Signs, costs: Sequence[float], weights: Floats | None
-    ) -> Iterable[LinearScorer]:
-        fit = fit_svm(X, signs, costs, sample_weight=weights)
-        return map(LinearScorer, fit.dual_coef @ X, fit.intercept.tolist())
+    def _paths(
+        self, X: Floats, signs: Signs, costs: Sequence[float], weights: Floats
+    ) -> Iterator[Iterable[LinearScorer]]:
+        for own in weights:
+            rows = X[own > 0]
+            fit = fit_svm(rows, signs[own > 0], costs, sample_weight=own[own > 0])
+            yield map(LinearScorer, fit.dual_coef @ rows, fit.intercept.tolist())
 
 
 class LogisticClassifier(PlainBaseline):
@@ -94,7 +111,7 @@ class LogisticClassifier(PlainBaseline):
     (1, 20)
     """
 
-    def _path(
-        self, X: Floats, signs: Signs, costs: Sequence[float], weights: Floats | None
-    ) -> Iterable[LinearScorer]:
-        return logistic_path(X, signs, costs, weights)
+    def _paths(
+        self, X: Floats, signs: Signs, costs: Sequence[float], weights: Floats
+    ) -> Iterator[Iterable[LinearScorer]]:
+        return logistic_paths(X, signs, costs, weights)

@@ -5,11 +5,16 @@ from sklearn.linear_model import LogisticRegression, Ridge
 
 from nimdtl._scorers import Kernel
 from nimdtl.baselines import FLDAClassifier, IWClassifier, SUBAClassifier, TCAClassifier
-from nimdtl.baselines._adaptation import TwoDomains, dropout_rates, importance_weights
+from nimdtl.baselines._adaptation import dropout_rates, importance_weights
+from nimdtl.baselines._two_domains import TwoDomains
 
 
 def logistic(X, y, C, weights=None):
     return LogisticRegression(C=C, tol=1e-10, max_iter=1000).fit(X, y, sample_weight=weights)
+
+
+def two_domains(X, signs, n_source):
+    return TwoDomains(X, signs, n_source, np.ones((1, len(X)), bool))
 
 
 def stacked(small):
@@ -19,9 +24,9 @@ def stacked(small):
 def test_importance_weights_are_the_density_ratio():
     rng = np.random.default_rng(0)
     source, target = rng.normal(0, 1, (20_000, 1)), rng.normal(0.5, 1, (10_000, 1))
-    both = TwoDomains(np.vstack([source, target]), np.ones(30_000), 20_000)
+    both = two_domains(np.vstack([source, target]), np.ones(30_000), 20_000)
     ratio = np.exp(0.5 * source[:, 0] - 0.125)
-    weights = importance_weights(both, cost=1)
+    (weights,) = importance_weights(both, cost=1)
     np.testing.assert_allclose(weights[:20_000], ratio, rtol=0.1)
     assert (weights[20_000:] == 1).all()
 
@@ -36,7 +41,7 @@ def test_iw_is_a_weighted_fit_on_both_domains(small):
     np.testing.assert_allclose(model.scorer_.coef, expected.coef_[0], atol=1e-3)
 
 
-@pytest.mark.parametrize("kind", ["linear", "rbf"])
+@pytest.mark.parametrize("kind", ["linear", "poly", "rbf"])
 def test_tca_equals_the_papers_eigenproblem(small, kind):
     X, y = stacked(small)
     kernel, n, n_source = Kernel.scaled(kind, X), len(X), len(small.Zs)
@@ -62,14 +67,14 @@ def test_suba_equals_aligned_principal_components(small):
 
 def test_dropout_rates_by_hand():
     X = np.array([[1, -1], [1, -1], [1, 1], [1, 1], [-1, 1], [-1, 1]])
-    np.testing.assert_allclose(dropout_rates(TwoDomains(X, np.ones(6), 3)), [1 - 1.5 / 3.5, 0])
+    np.testing.assert_allclose(dropout_rates(two_domains(X, np.ones(6), 3)), [[1 - 1.5 / 3.5, 0]])
 
 
 def test_flda_equals_training_on_many_corrupted_copies(small):
     shifted = small.X - 0.1 * np.isin(small.y, small.target)[:, None]
     model = FLDAClassifier(small.target, alpha=2).fit(shifted, small.y)
     Z, in_target = model.standardizer_.transform(shifted.to_numpy()), np.isin(small.y, small.target)
-    rates = dropout_rates(TwoDomains(Z[np.argsort(in_target)], small.signs, len(small.Zs)))
+    rates = dropout_rates(two_domains(Z[np.argsort(in_target)], small.signs, len(small.Zs)))
     assert rates.min() > 0.3
     copies = 4000
     kept = np.random.default_rng(0).random((copies, *Z.shape)) > rates
