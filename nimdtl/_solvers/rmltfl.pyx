@@ -16,6 +16,8 @@ from nimdtl._solvers.interrupt cimport poll_interrupt
 cdef enum:
     ITERATIONS_PER_GAP = 5
     BRAKE_STEPS = 50
+    # BLAS multiplies a block of this size where it lies, and would first copy a larger one.
+    BLOCK_ENTRIES = 32768
 
 
 cdef class Problem:
@@ -32,7 +34,7 @@ cdef class Problem:
     cdef int n_tasks, n_features
     # Each pair is P then Q.
     cdef double[:, :, ::1] current, ahead, proposed
-    cdef double[:, ::1] weights, correlation, pull, jacobian
+    cdef double[:, ::1] weights, correlation, pull, pull_ahead, jacobian
     cdef double[::1] norms, task_share, brake, brake_step, mismatch
 
     def __init__(self, gram, cross, label_gram, factor, double bulk, double excess):
@@ -40,13 +42,13 @@ cdef class Problem:
         self.factor, self.bulk, self.excess = factor, bulk, excess
         self.n_tasks, self.n_features = cross.shape
         self.current, self.ahead, self.proposed = np.zeros((3, 2, *cross.shape))
-        self.weights, self.correlation, self.pull = np.zeros((3, *cross.shape))
+        self.weights, self.correlation, self.pull, self.pull_ahead = np.zeros((4, *cross.shape))
         self.norms, self.jacobian = np.zeros(self.n_features), np.zeros((self.n_tasks,) * 2)
         self.task_share, self.brake, self.brake_step, self.mismatch = np.zeros((4, self.n_tasks))
 
     cdef void find_pull(self, const double* pair) noexcept nogil:
         """Set `weights` to P + Q, and `pull` to A R'X: minus half the smooth part's gradient."""
-        cdef int t, j, tasks = self.n_tasks, size = self.n_features
+        cdef int t, j, count, first = 0, tasks = self.n_tasks, size = self.n_features
         cdef double minus = -1, unit = 1, gap, similarity = self.alpha_similarity
         cdef double* weights = &self.weights[0, 0]
         cdef double* correlation = &self.correlation[0, 0]
@@ -54,8 +56,11 @@ cdef class Problem:
         for j in range(tasks * size):
             weights[j] = pair[j] + pair[tasks * size + j]
         memcpy(correlation, &self.cross[0, 0], sizeof(double) * tasks * size)
-        dgemm("N", "N", &size, &tasks, &size, &minus, <double*>&self.gram[0, 0], &size,
-              weights, &size, &unit, correlation, &size)
+        while first < size:
+            count = min(size - first, BLOCK_ENTRIES // size + 1)
+            dgemm("N", "N", &size, &tasks, &count, &minus, <double*>&self.gram[first, 0], &size,
+                  weights + first, &size, &unit, correlation, &size)
+            first += count
         memcpy(pull, correlation, sizeof(double) * size)
         for t in range(1, tasks):
             for j in range(size):
@@ -88,7 +93,6 @@ cdef class Problem:
         """Against the dual point 2 R A, scaled into the feasible set; as a share of the primal."""
         cdef Py_ssize_t t, j, size = self.n_features
         cdef double agreement = self.label_energy(), penalty = 0, scale = 1, loss, norm
-        self.find_pull(&self.current[0, 0, 0])
         for t in range(self.n_tasks):
             for j in range(size):
                 agreement -= self.weights[t, j] * self.cross[t, j] + self.alpha_similarity * (
@@ -129,7 +133,7 @@ cdef class Problem:
         for t in range(self.n_tasks):
             brake = self.brake[t]
             for j in range(size):
-                move[j] = step * (2 * self.pull[t, j] - brake * factor[j])
+                move[j] = step * (2 * self.pull_ahead[t, j] - brake * factor[j])
             for j in range(size):
                 P[t * size + j] = ahead[t * size + j] + move[j]
                 Q[t * size + j] = ahead[half + t * size + j] + move[j]
@@ -188,7 +192,6 @@ cdef class Problem:
         cdef int t, _, tasks = self.n_tasks
         cdef double* mismatch = &self.mismatch[0]
         cdef double moved, slope = 0, slope_now, reach = 0, change
-        self.find_pull(&self.ahead[0, 0, 0])
         self.brake[:] = 0
         for _ in range(BRAKE_STEPS):
             moved = self.shrink()
@@ -211,6 +214,8 @@ cdef class Problem:
         cdef double* current = &self.current[0, 0, 0]
         cdef double* ahead = &self.ahead[0, 0, 0]
         cdef const double* proposed = &self.proposed[0, 0, 0]
+        cdef double* pull = &self.pull[0, 0]
+        cdef double* pull_ahead = &self.pull_ahead[0, 0]
         cdef double following, reach, uphill
         for j in range(size):
             ahead[j] -= proposed[j]
@@ -227,6 +232,11 @@ cdef class Problem:
         for j in range(size):
             ahead[j] = proposed[j] + reach * current[j]
             current[j] = proposed[j]
+        # The pull is affine in the weights, so it looks ahead without a product of its own.
+        memcpy(pull_ahead, pull, sizeof(double) * size // 2)
+        self.find_pull(current)
+        for j in range(size // 2):
+            pull_ahead[j] = pull[j] + reach * (pull[j] - pull_ahead[j])
         return following
 
     def solve(
@@ -244,6 +254,8 @@ cdef class Problem:
             self.current[1, :, :] = 0
         self.ahead[:, :, :] = self.current
         with nogil:
+            self.find_pull(&self.current[0, 0, 0])
+            self.pull_ahead[:, :] = self.pull
             gap = self.duality_gap()
             while gap > tol and n_iter < max_iter:
                 self.propose()

@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from nimdtl._logistic import fit_logistic
 from nimdtl._scorers import Floats
-from nimdtl._solvers.rmltfl import Problem
+from nimdtl._solvers.dispatch import fastest_build
 from nimdtl._svm import balanced_weights
 from nimdtl._tuning import auc
 from nimdtl.domains import Domains, deal_folds
@@ -24,25 +24,31 @@ _CLEARLY = 2.33
 _MAX_ITER = 100_000
 _TASK_FOLDS = 5
 
+_kernels = fastest_build("rmltfl")
 
-def _task_scores(X: Floats, signs: NDArray[np.int8], used: Mask, rows: Floats) -> Floats:
-    """Scores of `rows` from logistic models of a task, each fitted where a row of `used` says."""
-    C = 4 / max(float(X.var(axis=0).sum()), 1e-100)
-    coef, intercept = fit_logistic(X, signs, C, used * balanced_weights(signs), tol=1e-3)
-    return coef @ rows.T + intercept[..., None]
+
+def _task_scores(X: Floats, tasks: NDArray[np.int8], used: Mask | bool = True) -> Floats:
+    """Every row's score from a logistic model of each task, or of one task on each `used` set."""
+    X = X - X.mean(axis=0)
+    shares = (tasks != 0) / np.count_nonzero(tasks, axis=1, keepdims=True)
+    variances = shares @ np.einsum("ij,ij->i", X, X) - ((shares @ X) ** 2).sum(axis=1)
+    weights = np.zeros(tasks.shape)
+    for signs, of_task in zip(tasks, weights, strict=True):
+        of_task[signs != 0] = balanced_weights(signs[signs != 0])
+    C = 4 / np.maximum(variances, 1e-100)
+    coef, intercept = fit_logistic(X, tasks, C, used * weights, tol=1e-3)
+    return coef @ X.T + intercept[:, None]
 
 
 def multi_bit_labels(X: Floats, domains: Domains) -> Floats:
     """The target's labels, then each auxiliary task's verdict on them: (1 + tasks, target rows)."""
     in_target = domains.target != 0
-    bits = [domains.target[in_target]]
-    for signs in domains.tasks("rmltfl"):
-        rows = signs != 0
-        scores = np.zeros(in_target.sum())
-        if signs.min() < 0 < signs.max():
-            scores = _task_scores(X[rows], signs[rows], np.ones(rows.sum(), bool), X[in_target])
-        bits.append(np.where(scores > 0, 1, -1))
-    return np.array(bits, float)
+    tasks = domains.tasks("rmltfl")
+    two_sided = (tasks < 0).any(axis=1) & (tasks > 0).any(axis=1)
+    scores = np.zeros(tasks.shape)
+    if two_sided.any():
+        scores[two_sided] = _task_scores(X, tasks[two_sided])
+    return np.vstack([domains.target, np.where(scores > 0, 1.0, -1.0)])[:, in_target]
 
 
 def own_task_auc(X: Floats, domains: Domains) -> tuple[Floats, Mask]:
@@ -60,7 +66,7 @@ def own_task_auc(X: Floats, domains: Domains) -> tuple[Floats, Mask]:
         task = signs[rows]
         folds = deal_folds(task, domains.label[rows], domains.person[rows], n_folds, 0)
         held_out = np.array([np.isin(np.arange(rows.size), test) for _, test in folds])
-        scores = _task_scores(X[rows], task, ~held_out, X[rows])
+        scores = _task_scores(X[rows], task[None], ~held_out)
         aucs.append(
             np.mean([auc(s[test], task[test]) for s, test in zip(scores, held_out, strict=True)])
         )
@@ -107,7 +113,7 @@ class RMLTFLProblem:
             X, labels = X - X.mean(axis=0), deviations
         self.gram, self.cross, self.label_gram = X.T @ X, labels @ X, labels @ labels.T
         self._bound = _gram_bound(X, self.gram)
-        self._solvers: dict[bytes, Problem] = {}
+        self._solvers: dict[bytes, Any] = {}
 
     @classmethod
     def build(cls, X: Floats, domains: Domains, centre: bool) -> "RMLTFLProblem":
@@ -126,7 +132,9 @@ class RMLTFLProblem:
         used, key = np.append(True, tasks), tasks.tobytes()
         if key not in self._solvers:
             label_gram = self.label_gram[np.ix_(used, used)]
-            self._solvers[key] = Problem(self.gram, self.cross[used], label_gram, *self._bound)
+            self._solvers[key] = _kernels.Problem(
+                self.gram, self.cross[used], label_gram, *self._bound
+            )
         features, task_weight, similarity = penalties
         pair, n_iter, gap = self._solvers[key].solve(
             features, task_weight, similarity, tol, _MAX_ITER

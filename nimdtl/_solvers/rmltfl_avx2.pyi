@@ -1,0 +1,1 @@
+from nimdtl._solvers.rmltfl import *  # noqa: F403
