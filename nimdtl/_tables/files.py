@@ -17,6 +17,7 @@ import pandas as pd
 import python_calamine
 
 from nimdtl._files import atomic_path
+from nimdtl._tables.values import cell_text
 
 # Twice the size of 10,000 rows of 1,300 full-precision numbers.
 MAX_TABLE_BYTES = 500 * 2**20
@@ -39,13 +40,12 @@ def read_table(path: str | os.PathLike[str]) -> pd.DataFrame:
     body = {number: cells for number, cells in rows.items() if number > header_row}
     if not body:
         raise ValueError(f"{path} has a row of column names but no rows of data.")
-    cells = np.array(
-        [_fit_to_header(row, header, f"{path}, row {number}") for number, row in body.items()],
-        dtype=object,
-    )
+    cells = np.empty((len(body), len(header)), object)
+    for place, (number, row) in enumerate(body.items()):
+        cells[place] = _fit_to_header(row, header, f"{path}, row {number}")
     positions = _distinct_columns(header, cells, path)
     table = pd.DataFrame(
-        cells.take(list(positions.values()), axis=1),
+        cells if len(positions) == len(header) else cells.take(list(positions.values()), axis=1),
         columns=list(positions),
         index=pd.Index(list(body), name="row"),
         dtype=object,
@@ -127,7 +127,8 @@ def _text_rows(file: Path) -> Iterator[tuple[int, list[str]]]:
 
 
 def _split(text: str, delimiter: str, *, strict: bool = False) -> Any:
-    lines = io.StringIO(text, newline=None)
+    # StringIO would hold four bytes for each letter.
+    lines = io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8")
     return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
 
 
@@ -162,12 +163,7 @@ def _spreadsheet_rows(file: Path) -> Iterator[tuple[int, list[str]]]:
         raise ValueError(f"{file} is not a whole spreadsheet ({error}). Save it again.") from None
     for sheet in sorted(sheets, key=lambda sheet: min(sheet.height, sheet.width) < 2)[:1]:
         for number, row in enumerate(sheet.to_python(skip_empty_area=False), start=1):
-            yield number, [_cell_text(cell) for cell in row]
-
-
-def _cell_text(cell: object) -> str:
-    # A spreadsheet stores the id 7 as 7.0.
-    return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
+            yield number, list(map(cell_text, row))
 
 
 def _find_header(rows: dict[int, list[str]]) -> int:

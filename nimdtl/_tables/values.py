@@ -1,10 +1,14 @@
-"""Finding columns in a table of text, and reading numbers and dates from them."""
+"""Finding columns in a table, and reading text, numbers and dates from them.
+
+A column holds text, or else the numbers that a caller's DataFrame had there.
+"""
 
 import difflib
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
+import fastnumbers
 import numpy as np
 import pandas as pd
 
@@ -12,6 +16,7 @@ _MISSING = frozenset(
     {"", "n/a", "na", "n.a.", "nan", "<na>", "nat", "null", "-", ".", "?"}
     | {"#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
 )
+_SAMPLE_CELLS = 500
 
 
 def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
@@ -63,40 +68,56 @@ def require_column(table: pd.DataFrame, name: str) -> str:
     return column
 
 
-def is_missing(cells: pd.Series) -> pd.Series:
-    """Tell which cells are empty or say so: n/a, NaN, #N/A and the like."""
-    missing = [cell.lower() in _MISSING for cell in cells.to_numpy()]
-    return pd.Series(missing, index=cells.index, dtype=bool)
+def cell_text(cell: object) -> str:
+    """Write a value as a file would hold it."""
+    # A spreadsheet stores the id 7 as 7.0, and so does pandas as soon as one id is missing.
+    return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell).strip()
 
 
-def is_numeric(cells: pd.Series) -> bool:
+def text_of(table: pd.DataFrame, column: str | None) -> pd.Series:
+    """Return a column as text, or with no column, as many empty cells.
+
+    A cell that says it is missing (n/a, NaN, #N/A and the like) is empty too.
+    """
+    cells = [""] * len(table) if column is None else map(cell_text, table[column].tolist())
+    text = ["" if cell.lower() in _MISSING else cell for cell in cells]
+    return pd.Series(text, table.index, dtype=object, name=column)
+
+
+def present_text(table: pd.DataFrame, column: str) -> pd.Series:
+    """Return a column's text, in the rows that have any."""
+    return text_of(table, column)[lambda cells: cells != ""]
+
+
+def is_numeric(table: pd.DataFrame, column: str) -> bool:
     """Tell whether a column is meant as numbers: most of its values are, though some be typos."""
-    present = cells.head(500)[lambda head: ~is_missing(head)]
+    if table[column].dtype.kind != "O":
+        return True
+    present = present_text(table.head(_SAMPLE_CELLS), column)
     return 2 * sum(bool(_readings(cell)) for cell in present) >= len(present)
 
 
 def to_numbers(table: pd.DataFrame, columns: Sequence[str] | None = None) -> pd.DataFrame:
-    """Turn columns of text (by default all) into floats, with NaN where a value is missing.
+    """Turn columns (by default all) into floats, with NaN where a value is missing.
 
     Decimal commas, thousands separators and a top-coded age of ``89+`` are understood. A value
     such as ``1,234`` is read as the rest of its column shows, or else the rest of the table.
     """
     names = list(table.columns if columns is None else columns)
-    has_commas = any("," in "".join(row.tolist()) for row in table.to_numpy())
-    shown = (_marks_shown(table[name]) for name in table if is_numeric(table[name]))
-    table_marks = frozenset().union(*shown) if has_commas else frozenset(".")
-    # Row by row is the order in which the cells lie in memory, and several times as fast.
-    numbers = None if "," in table_marks else _plain_numbers(table[names].to_numpy())
-    if numbers is None:
+    chosen = table[names]
+    is_mixed = len({dtype.kind == "O" for dtype in chosen.dtypes}) > 1
+    numbers = None if is_mixed else _plain_numbers(chosen.to_numpy())
+    marks = _table_marks(table, table.columns.difference([] if numbers is None else names))
+    if numbers is None or "," in marks:
         numbers = np.empty((len(table), len(names)))
         for position, name in enumerate(names):
-            numbers[:, position] = _column_numbers(table[name], table_marks, source_of(table))
-    return pd.DataFrame(numbers, index=table.index, columns=names)
+            numbers[:, position] = _column_numbers(table, name, marks)
+    return pd.DataFrame(numbers, index=table.index, columns=names, copy=False)
 
 
 def to_dates(table: pd.DataFrame, column: str) -> pd.Series:
     """Turn a column of text into dates, if exactly one reading fits all of it."""
-    cells = table[column][~is_missing(table[column])].replace(_TIME_OF_DAY, "", regex=True)
+    cells = present_text(table, column).replace(_TIME_OF_DAY, "", regex=True)
     readings = [pd.to_datetime(cells, format=form, errors="coerce") for form in _DATE_FORMATS]
     best = min(readings, key=lambda dates: dates.isna().sum())
     doubtful, problem = best.isna(), "is not a date like the others"
@@ -112,21 +133,24 @@ def to_dates(table: pd.DataFrame, column: str) -> pd.Series:
     return best.reindex(table.index)
 
 
-def _plain_numbers(text: np.ndarray) -> np.ndarray | None:
-    """Read a block of cells if Python can, as it can for nearly every table."""
-    numbers = np.empty(text.shape)
-    for place, row in enumerate(text):
-        cells = row.tolist()
-        if "_" in "".join(cells):
-            return None
-        try:
-            numbers[place] = list(map(float, cells))
-        except ValueError:
-            try:
-                numbers[place] = [np.nan if c.lower() in _MISSING else float(c) for c in cells]
-            except ValueError:
+def _plain_numbers(cells: np.ndarray) -> np.ndarray | None:
+    """Read a block of cells if all are missing or written as programs write numbers."""
+    numbers = np.empty(cells.shape)
+    if cells.dtype.kind != "O":
+        numbers[:] = cells
+    else:
+        # Row by row is the order in which a file's cells lie in memory, and several times as fast.
+        for row, out in zip(map(np.ndarray.tolist, cells), numbers, strict=True):
+            # fastnumbers would take the Chinese numeral for 1, which is typed as a dash.
+            if not "".join(row).isascii():
                 return None
+            fastnumbers.try_array(row, out, on_fail=_nan_if_missing)
     return None if np.isinf(numbers).any() else numbers
+
+
+def _nan_if_missing(cell: str) -> float:
+    """Infinity, which is never a valid value, marks any other cell."""
+    return np.nan if cell.lower() in _MISSING else np.inf
 
 
 def _readings(cell: str) -> dict[str, float]:
@@ -140,21 +164,34 @@ def _readings(cell: str) -> dict[str, float]:
 
 
 def _marks_shown(cells: pd.Series) -> frozenset[str]:
-    readings = map(_readings, cells.unique()[:500])
+    readings = map(_readings, cells.unique()[:_SAMPLE_CELLS])
     return frozenset(mark for reading in readings if len(reading) == 1 for mark in reading)
 
 
-def _column_numbers(cells: pd.Series, table_marks: frozenset[str], source: str) -> np.ndarray:
-    if "," not in table_marks and (plain := _plain_numbers(cells.to_numpy()[None])) is not None:
+def _table_marks(table: pd.DataFrame, unread: pd.Index) -> frozenset[str]:
+    """Return the decimal marks in use. Only the `unread` columns can hold a comma."""
+    text = table[unread].select_dtypes(exclude="number").to_numpy()
+    if not any("," in "".join(row.tolist()) for row in text):
+        return frozenset(".")
+    numeric = (name for name in table if is_numeric(table, name))
+    return frozenset().union(*(_marks_shown(text_of(table, name)) for name in numeric))
+
+
+def _column_numbers(table: pd.DataFrame, column: str, table_marks: frozenset[str]) -> np.ndarray:
+    stored = table[column].to_numpy()
+    if ("," not in table_marks or stored.dtype.kind != "O") and (
+        plain := _plain_numbers(stored[None])
+    ) is not None:
         return plain[0]
+    cells = present_text(table, column)
     marks = _marks_shown(cells) or table_marks
     numbers = {}
-    for row, cell in cells[~is_missing(cells)].drop_duplicates().items():
+    for row, cell in cells.drop_duplicates().items():
         readings = _readings(cell)
         values = set(readings.values())
         if len(values) > 1 and len(marks) == 1:
             values = {readings[mark] for mark in marks}
-        where = f"{source}, row {row}, column {cells.name!r}: {cell!r}"
+        where = f"{source_of(table)}, row {row}, column {column!r}: {cell!r}"
         if len(values) > 1:
             raise ValueError(
                 f"{where} could be {min(values):g} or {max(values):g}. Write numbers with a "
@@ -163,4 +200,4 @@ def _column_numbers(cells: pd.Series, table_marks: frozenset[str], source: str) 
         if not values or np.isinf(list(values)).any():
             raise ValueError(f"{where} is not a number. Correct it, or leave the cell empty.")
         numbers[cell] = values.pop()
-    return cells.map(numbers).to_numpy(float)
+    return cells.map(numbers).reindex(table.index).to_numpy(float)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from nimdtl._feature_names import (
@@ -12,7 +13,7 @@ from nimdtl._feature_names import (
     feature_name,
     modality_of,
 )
-from nimdtl._tables import find_column, require_column, source_of, to_numbers
+from nimdtl._tables import find_column, require_column, source_of, text_of, to_numbers
 from nimdtl.cohort._cohort import Cohort
 from nimdtl.cohort._ids import identify_files, person_key, visit_key, visit_month
 from nimdtl.cohort._join import Item, Roster, Visit
@@ -25,13 +26,12 @@ from nimdtl.cohort._rows import (
     Table,
     add_scan_keys,
     as_categories,
-    as_text,
+    as_cells,
     as_values,
     distinct_rows,
     identify_rows,
     key_columns,
     label_key,
-    text_of,
 )
 from nimdtl.cohort._scans import path_column, preprocessing_table, scans_in_column, scans_in_files
 
@@ -47,7 +47,7 @@ class Assembly:
     ) -> None:
         self.ledger = Ledger()
         self.has_table = participants is not None
-        self.table = pd.DataFrame() if participants is None else as_text(participants)
+        self.table = pd.DataFrame() if participants is None else as_cells(participants)
         self.keys = id_column, visit_column
         self.rows = {}
         if self.has_table:
@@ -232,7 +232,7 @@ class Assembly:
         if not places:
             raise ValueError(f"The column {name!r} needs a participants table. Give one.")
         table, rows = next((p for p in places if find_column(p[0], [name])), places[0])
-        values = convert(table[table.index.isin(rows)], require_column(table, name))
+        values = convert(_only(table, rows), require_column(table, name))
         return values.reindex(rows).to_numpy()
 
     def _region_values(self) -> dict[str, Any]:
@@ -240,20 +240,26 @@ class Assembly:
         found: dict[str, Any] = {}
         for source, table in self.regions.items():
             rows = self._rows_in(source)
-            used = table.cells[table.cells.index.isin(rows)]
-            for column, values in to_numbers(used, list(table.names)).reindex(rows).items():
-                name = table.names[str(column)]
+            used = _only(table.cells, rows)
+            numbers = to_numbers(used, list(table.names)).reindex(rows).to_numpy()
+            for (column, name), values in zip(table.names.items(), numbers.T, strict=True):
                 if prefixed and not modality_of(name):
                     name = feature_name(_name(source), name)
-                values = values.reset_index(drop=True)
-                earlier = found.get(name, values)
-                if ((earlier - values).abs() > 0).any():
+                earlier = found.setdefault(name, values)
+                if earlier is values:
+                    continue
+                if (np.abs(earlier - values) > 0).any():
                     raise ValueError(
                         f"Two tables differ in the column {column!r}. If they are two modalities, "
                         "name them, as in --features gm=volumes.tsv fdg=uptake.tsv."
                     )
-                found[name] = earlier.fillna(values)
-        return {name: values.to_numpy() for name, values in found.items()}
+                found[name] = np.where(np.isnan(earlier), values, earlier)
+        return found
+
+
+def _only(table: pd.DataFrame, rows: list[Any]) -> pd.DataFrame:
+    wanted = table.index.isin(rows)
+    return table if wanted.all() else table[wanted]
 
 
 def _name(source: Any) -> str:

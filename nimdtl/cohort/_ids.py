@@ -63,6 +63,7 @@ def visit_key(visit: str) -> str:
     return re.sub(r"(?<!\d)0+(?=\d)", "", key)
 
 
+@lru_cache(maxsize=2**10)
 def visit_month(visit: str) -> float | None:
     """Return the months since baseline that a code such as ``m12`` or ``y2`` stands for.
 
@@ -74,6 +75,7 @@ def visit_month(visit: str) -> float | None:
     return int(coded[2]) * {"m": 1, "y": 12}[coded[1]] if coded else None
 
 
+@lru_cache(maxsize=2**16)
 def natural_order(key: str) -> tuple[tuple[str | int, ...], str]:
     """Sort ``m6`` before ``m12``."""
     parts = re.split(r"(\d+)", key)

@@ -1,5 +1,6 @@
 """Stable and progressive MCI, from the diagnoses at a person's visits."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,18 +10,26 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nimdtl._tables import find_column, require_column, simplify, source_of, to_dates, to_numbers
+from nimdtl._tables import (
+    cell_text,
+    find_column,
+    require_column,
+    simplify,
+    source_of,
+    text_of,
+    to_dates,
+    to_numbers,
+)
 from nimdtl.cohort._ids import natural_order, person_key, visit_month
 from nimdtl.cohort._ledger import PERSON, VISIT, Ledger, some_of
 from nimdtl.cohort._rows import (
     DATE_NAMES,
     Table,
-    as_text,
+    as_cells,
     as_values,
     identify_rows,
     key_columns,
     label_key,
-    text_of,
 )
 
 _NORMAL, _MCI, _DEMENTIA = range(3)
@@ -96,7 +105,7 @@ def label_progression(
         A row per person, indexed by ``participant_id`` and the baseline's ``session_id``, so that
         as a participants table it joins the baseline scan alone. ``progression`` is the label,
         or NaN with a ``reason``; ``months_to_dementia`` and ``months_followed`` count from
-        baseline; ``note`` lists conflicts. The baseline row's other columns follow, as text.
+        baseline; ``note`` lists conflicts. The baseline row's other columns follow.
 
     Examples
     --------
@@ -114,7 +123,7 @@ def label_progression(
             f"The horizon is {horizon} months and the window {window}. The window must be 0 or "
             "more, and less than the horizon."
         )
-    table = as_text(visits)
+    table = as_cells(visits)
     ids, codes = key_columns(table, id_column, visit_column)
     rows = identify_rows(table, ids, codes, Ledger())
     table = table.loc[list(rows)]
@@ -123,20 +132,21 @@ def label_progression(
     states = _states(table, column, stages)
     people = pd.Series({row: person_key(who.person) for row, who in rows.items()}, dtype=object)
     months = _months(table, names, people, time, time_unit)
-    at_screening = text_of(table, find_column(table, ["DX_bl"]))
+    at_screening = text_of(table, find_column(table, ["DX_bl"])).to_dict()
+    usual_rank = _rank_of(_USUAL_LABELS)
 
     histories = defaultdict(list)
-    for row, key in people.items():
-        histories[key].append(_Visit(row, names[row], months[row], states.get(row)))
+    for row, key, name, month in zip(rows, people, names, months, strict=True):
+        histories[key].append(_Visit(row, name, month, states.get(row)))
     labels, baselines = [], []
     for key in sorted(histories, key=natural_order):
         baseline = _baseline(histories[key])
         label = _label(histories[key], baseline, horizon, window)
-        screened = _rank_of(_USUAL_LABELS).get(label_key(at_screening[baseline.row]))
+        screened = usual_rank.get(label_key(at_screening[baseline.row]))
         if None not in (screened, baseline.state) and screened != baseline.state:
             label["note"] = (
                 f"{at_screening[baseline.row]} at screening, but "
-                f"{table.at[baseline.row, column]} at baseline"
+                f"{cell_text(table.at[baseline.row, column])} at baseline"
             )
         labels.append({PERSON: rows[baseline.row].person, VISIT: baseline.name} | label)
         baselines.append(baseline.row)
@@ -200,7 +210,7 @@ def _months(
         return coded
     unit = unit or _unit_of(table, column)
     if unit == "code":
-        return table[column].map(visit_month).astype(float)
+        return text_of(table, column).map(visit_month).astype(float)
     if unit == "date":
         months = (to_dates(table, column) - pd.Timestamp(2000, 1, 1)).dt.days / _DAYS_PER_MONTH
     else:
@@ -216,7 +226,7 @@ def _unit_of(table: pd.DataFrame, column: str) -> str:
     named = [unit for known, unit in _TIME_UNITS.items() if simplify(known) in name]
     if named or "date" in name:
         return "date" if "date" in name else named[0]
-    if table[column].map(visit_month).notna().any():
+    if text_of(table, column).map(visit_month).notna().any():
         return "code"
     raise ValueError(
         f"What does the column {column!r} hold? Give --time-unit days, months, years or date."
@@ -229,7 +239,7 @@ def _baseline(history: list[_Visit]) -> _Visit:
         history,
         key=lambda visit: (
             visit_month(visit.name) != 0,
-            np.nan_to_num(visit.month, nan=np.inf),
+            math.inf if math.isnan(visit.month) else visit.month,
             visit.state is None,
         ),
     )
@@ -243,7 +253,7 @@ def _label(
     # What was found at screening gives way to what was found at baseline.
     later = [v for v in history if v is baseline or visit_month(v.name) != -1]
     seen = [v for v in later if v.state is not None]
-    untimed = [v for v in seen if np.isnan(v.month)]
+    untimed = [v for v in seen if math.isnan(v.month)]
     timed = sorted({(v.month - baseline.month, v.state) for v in seen if v not in untimed})
     # A visit that cannot be placed in time matters only if it shows a change.
     if baseline in untimed or any(visit.state != baseline.state for visit in untimed):

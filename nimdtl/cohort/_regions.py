@@ -9,13 +9,13 @@ from typing import Any
 
 import pandas as pd
 
-from nimdtl._tables import find_column, is_numeric, simplify, source_of
+from nimdtl._tables import find_column, is_numeric, simplify, source_of, text_of
 from nimdtl.cohort._ids import Identity, identify_files, person_key
 from nimdtl.cohort._layouts import Files, expand
 from nimdtl.cohort._ledger import PERSON, VISIT, Ledger, some_of
 from nimdtl.cohort._rows import (
     VISIT_NAMES,
-    as_text,
+    as_cells,
     distinct_rows,
     find_id_column,
     identify_rows,
@@ -65,13 +65,13 @@ def read_region_tables(
     """Read a modality's tables. Those with the same columns are one table, in parts."""
     given = [tables] if isinstance(tables, pd.DataFrame) else expand(tables)
     parts = defaultdict(list)
-    for cells in _pivot_single_scans(list(map(as_text, given)), known):
+    for cells in _pivot_single_scans(list(map(as_cells, given)), known):
         parts[frozenset(cells.columns)].append(cells)
     found = []
     for cells in map(_stack, parts.values()):
         ids = find_id_column(cells, id_column)
         visits = find_column(cells, [visit_column, *VISIT_NAMES] if visit_column else VISIT_NAMES)
-        rows = _match_names(cells[ids], identify_rows(cells, ids, visits, ledger), known)
+        rows = _match_names(text_of(cells, ids), identify_rows(cells, ids, visits, ledger), known)
         others = [name for name in cells if name not in (ids, visits)]
         names = _region_names(_choose_features(cells, others, reserved, columns))
         found.append(
@@ -97,7 +97,7 @@ def _pivot_single_scans(tables: list[pd.DataFrame], known: Collection[str]) -> l
                 f"{source_of(cells)} must have each label_name once, with a column mean_scalar "
                 "or label_value, as Clinica writes it."
             )
-        regions = dict(zip(cells["label_name"], cells[values], strict=True))
+        regions = dict(zip(text_of(cells, "label_name"), text_of(cells, values), strict=True))
         row = pd.DataFrame([{PERSON: who.person, VISIT: who.visit} | regions], dtype=object)
         row.attrs = cells.attrs
         pivoted.append(row)
@@ -185,7 +185,7 @@ def _is_other(name: str) -> bool:
 
 def _holds_numbers(cells: pd.DataFrame, name: str) -> bool:
     # A region's column that does not is kept, so that its cells are named when they are read.
-    return is_anatomical(name) or is_numeric(cells[name])
+    return is_anatomical(name) or is_numeric(cells, name)
 
 
 def _short_name(column: str) -> str:

@@ -6,18 +6,21 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from nimdtl._tables import (
+    cell_text,
     find_column,
-    is_missing,
     is_numeric,
+    present_text,
     read_table,
     require_column,
     source_of,
+    text_of,
     to_dates,
     to_numbers,
 )
@@ -38,20 +41,21 @@ _DECIMAL = re.compile(r"-?\d+\.\d*")
 _SUMMARY_ROWS = ("total", "totals", "grand total", "sum", "mean", "average")
 
 
-def as_text(table: Table) -> pd.DataFrame:
-    """Read a file, or turn a DataFrame into what reading its file would give."""
+def as_cells(table: Table) -> pd.DataFrame:
+    """Read a file, or give a DataFrame as its file would be read, but with numbers as they are."""
     if not isinstance(table, pd.DataFrame):
         return read_table(table)
     named = [name for name in table.index.names if name and name not in table.columns]
-    frame = table.reset_index(named) if named else table
-    cells = frame.astype(object).where(frame.notna(), "").to_numpy()
-    # A column of whole numbers turns into floats as soon as one is missing.
-    write = np.frompyfunc(
-        lambda cell: str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell).strip(),
-        1,
-        1,
-    )
-    return pd.DataFrame(write(cells), columns=frame.columns.map(str), dtype=object)
+    frame = (table.reset_index(named) if named else table).reset_index(drop=True)
+    frame = frame.set_axis(frame.columns.map(str), axis=1)
+    if twice := list(frame.columns[frame.columns.duplicated()]):
+        raise ValueError(f"The table has several columns named {some_of(twice)}. Rename them.")
+    for name, kind in frame.dtypes.items():
+        if not (isinstance(kind, np.dtype) and kind.kind in "iuf"):
+            cells = frame[name].astype(object).where(frame[name].notna(), "")
+            frame[name] = pd.Series(list(map(cell_text, cells)), dtype=object)
+    frame.attrs = {}
+    return frame
 
 
 def find_id_column(table: pd.DataFrame, preferred: str | None = None) -> str:
@@ -59,7 +63,7 @@ def find_id_column(table: pd.DataFrame, preferred: str | None = None) -> str:
     column = find_column(table, [preferred, *ID_NAMES] if preferred else ID_NAMES)
     first = table.columns[0]
     # An unnamed column of numbers counts the rows, and would join by position.
-    holds_names = first.startswith("Unnamed: ") and not is_numeric(table[first])
+    holds_names = first.startswith("Unnamed: ") and not is_numeric(table, first)
     column = column or next(filter(_FREESURFER_ID.fullmatch, table.columns), None)
     if column is None and not holds_names:
         raise ValueError(
@@ -79,13 +83,6 @@ def key_columns(
     )
 
 
-def text_of(table: pd.DataFrame, column: str | None) -> pd.Series:
-    """Return a column with every missing value empty; all of them if there is no column."""
-    if column is None:
-        return pd.Series("", index=table.index, dtype=object)
-    return table[column].mask(is_missing(table[column]), "")
-
-
 def identify_rows(
     table: pd.DataFrame, id_column: str, visit_column: str | None, ledger: Ledger
 ) -> dict[Any, Identity]:
@@ -98,7 +95,7 @@ def identify_rows(
             ledger.add(Identity(text), "no id", f"{source_of(table)}, row {row}")
         else:
             who = split_id(text)
-            found[row] = replace(who, visit=who.visit or visit)
+            found[row] = Identity(who.person, who.visit or visit)
     return found
 
 
@@ -138,8 +135,8 @@ def distinct_rows(
         alike[person_key(who.person), visit_key(who.visit), scans[row]].append(row)
     kept = {}
     for same in alike.values():
-        cells = table.loc[same, compared] if len(same) > 1 else {}
-        differing = [name for name in cells if len(set(map(label_key, cells[name]))) > 1]
+        cells: Any = table.loc[same, compared] if len(same) > 1 else {}
+        differing = [name for name in cells if len(set(map(label_key, text_of(cells, name)))) > 1]
         if differing:
             ledger.add(
                 rows[same[0]],
@@ -152,6 +149,7 @@ def distinct_rows(
     return kept
 
 
+@lru_cache(maxsize=2**10, typed=True)
 def label_key(label: object) -> str:
     """Return what all spellings of a label share: ``Lmci`` is ``LMCI``, and ``1.0`` is ``1``."""
     text = " ".join(unicodedata.normalize("NFKC", str(label)).casefold().split()).rstrip(".")
@@ -160,7 +158,7 @@ def label_key(label: object) -> str:
 
 def as_categories(table: pd.DataFrame, column: str) -> pd.Series:
     """Return text in which each label has one spelling, its commonest; NaN where it is missing."""
-    cells = table[column][~is_missing(table[column])]
+    cells = present_text(table, column)
     counts = cells.value_counts().sort_index().sort_values(kind="stable", ascending=False)
     spelling = {label_key(label): label for label in reversed(counts.index)}
     return cells.map(lambda label: spelling[label_key(label)]).reindex(table.index)
@@ -168,6 +166,6 @@ def as_categories(table: pd.DataFrame, column: str) -> pd.Series:
 
 def as_values(table: pd.DataFrame, column: str) -> pd.Series:
     """Return a column as numbers if it is meant so, and otherwise as categories."""
-    if is_numeric(table[column]):
+    if is_numeric(table, column):
         return to_numbers(table, [column])[column]
     return as_categories(table, column)

@@ -8,12 +8,12 @@ from pathlib import Path
 import pandas as pd
 
 from nimdtl._images import open_image
-from nimdtl._tables import find_column, read_rows, read_table, source_of
+from nimdtl._tables import find_column, read_rows, read_table, source_of, text_of
 from nimdtl.cohort._ids import identify_files, stem
 from nimdtl.cohort._join import Item, Visit
 from nimdtl.cohort._layouts import TISSUES, Files, expand, find_scans, is_merged
 from nimdtl.cohort._ledger import Ledger
-from nimdtl.cohort._rows import identify_rows, key_columns, text_of
+from nimdtl.cohort._rows import identify_rows, key_columns
 
 VolumeIds = str | os.PathLike[str] | Sequence[str]
 
@@ -72,7 +72,7 @@ def path_column(table: pd.DataFrame, files: Files) -> str | None:
     names = [files] if isinstance(files, str | os.PathLike) else list(files)
     name = str(names[0]) if len(names) == 1 else ""
     column = None if set(name) & set("/\\*") else find_column(table, [name])
-    has_paths = column and any(stem(cell) != Path(cell).name for cell in table[column])
+    has_paths = column and any(stem(cell) != Path(cell).name for cell in text_of(table, column))
     return column if has_paths else None
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from nimdtl._tables import find_column, is_missing, require_column, source_of
+from nimdtl._tables import find_column, require_column, source_of, text_of
 from nimdtl.cohort._ids import identify_files, natural_order, person_key, stem, visit_key
 from nimdtl.cohort._layouts import Files, expand, find_images
 from nimdtl.cohort._ledger import some_of
@@ -139,10 +139,7 @@ def sessions_from_table(table: pd.DataFrame, folder: Path) -> list[Session]:
     table = table.reset_index(drop=table.index.names == [None])
 
     def cells(column: str | None) -> list[str]:
-        if column is None:
-            return [""] * len(table)
-        text = table[column].astype(object).fillna("").astype(str)
-        return text.mask(is_missing(text), "").tolist()
+        return text_of(table.astype(object).fillna(""), column).tolist()
 
     people, t1s = (cells(require_column(table, name)) for name in ("participant_id", "t1"))
     visits, pets = (cells(find_column(table, [name])) for name in ("session_id", "pet"))

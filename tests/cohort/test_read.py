@@ -200,3 +200,34 @@ def test_raw_ixi_files(real_data):
     expected = sound.merge(pd.read_csv(thickness)).set_index("participant_id").sort_index()
     assert cohort.features.shape == (556, 70)
     np.testing.assert_allclose(cohort.X, expected[cohort.X.columns])
+
+
+@given(st.lists(st.floats(allow_infinity=False), min_size=3, max_size=3))
+def test_a_dataframe_of_numbers_reads_as_its_file_to_the_last_digit(tmp_path_factory, volumes):
+    study = pd.DataFrame(
+        {"id": [7.0, 8.0, 10.0], "cdr": [0, 0.5, 1], "site": [1, 2, np.nan], "lh_insula": volumes}
+    ).assign(rh_insula=[1, 2, 3], lh_cuneus=["1.5", "n/a", "2"])
+    path = tmp_path_factory.mktemp("study") / "study.csv"
+    study.astype({"id": int, "site": "Int64"}).to_csv(path, index=False)
+    for given_as in (study, path):
+        cohort = read_cohort(given_as, diagnosis="cdr", site="site", features=given_as)
+        assert cohort.y.to_dict() == {"7": 0, "8": 0.5, "10": 1}
+        assert cohort.covariates["site"].fillna("").tolist() == ["1", "2", ""]
+        np.testing.assert_array_equal(cohort.features.T, [volumes, [1, 2, 3], [1.5, np.nan, 2]])
+
+
+def test_numbers_in_a_dataframe_are_not_reread_beside_decimal_commas():
+    regions = pd.DataFrame({"id": ["a", "b"], "lh_insula": [1.234, 2], "rh_insula": ["1,5", "2,5"]})
+    assert read_cohort(features=regions).features.to_numpy().tolist() == [[1.234, 1.5], [2, 2.5]]
+
+
+@pytest.mark.parametrize("cell", [np.inf, "1e999", "1_0", "一"])
+def test_what_only_looks_like_a_number_is_named(cell):
+    regions = pd.DataFrame({"id": ["a", "b"], "lh_insula": [1.5, cell]})
+    with pytest.raises(ValueError, match=r"row 1, column 'lh_insula'.* is not a number"):
+        read_cohort(features=regions)
+
+
+def test_a_dataframe_with_a_name_twice_is_refused():
+    with pytest.raises(ValueError, match="several columns named lh_insula"):
+        read_cohort(features=table("id,lh_insula,lh_insula a1,1,2"))
