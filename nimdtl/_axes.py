@@ -26,7 +26,10 @@ def feature_axes(X: Floats, floor: float = _ROUNDING) -> tuple[Floats, Floats]:
 
 
 class Scatter:
-    """Moments of most of the rows of z-scores, as those of all the rows less those of the rest."""
+    """One Gram matrix of z-scores, reused for subsets of their rows and scalings of their columns.
+
+    A subset's moments are those of all the rows less those of the rest.
+    """
 
     def __init__(self, X: Floats) -> None:
         self.X = X
@@ -52,3 +55,9 @@ class Scatter:
         if self.is_wide(kept):
             return feature_axes(self.X[kept] - self.mean(kept))[1]
         return principal_axes(self.centred(kept))[1][:, ::-1].copy()
+
+    def scaled_axes(self, scale: Floats, floor: float) -> tuple[Floats, Floats]:
+        """The `feature_axes` of all the rows times `scale`, in no stated order."""
+        if self.X.shape[1] > len(self.X):
+            return feature_axes(self.X * scale, floor)
+        return principal_axes(self._gram * scale * scale[:, None], floor)

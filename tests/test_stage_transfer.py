@@ -7,7 +7,9 @@ from scipy.stats import multivariate_normal
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from nimdtl import StageTransferClassifier
-from nimdtl.classifiers._stage_bayes import _NOISE, Axes, regress_target
+from nimdtl._axes import Scatter
+from nimdtl.classifiers import _stage_bayes
+from nimdtl.classifiers._stage_bayes import _NOISE, Axes, Posteriors
 from nimdtl.datasets import make_cohort
 from nimdtl.model_selection import target_scorer
 
@@ -23,15 +25,17 @@ def test_estimator_checks(estimator, check):
 def test_posteriors_equal_the_textbook_ones(seed, n, p):
     rng = np.random.default_rng(seed)
     cohort = rng.normal(size=(n + 3, p))
-    axes = Axes.of(cohort)
+    axes = Axes.of(Scatter(cohort - cohort.mean(axis=0)), np.ones(p))
     V = axes.vectors
     mean, variance = rng.normal(size=V.shape[1]), rng.uniform(0.1, 1, V.shape[1])
     labels = rng.normal(size=n)
     labels -= labels.mean()
-    coordinates = axes.coordinates[:n] - axes.coordinates[:n].mean(axis=0)
-    grid = regress_target(axes, coordinates, labels, mean, variance, np.array([0.7]), np.ones(1))
-
     X = cohort[:n] - cohort[:n].mean(axis=0)
+    target = Scatter(axes.coordinates(X))
+    grid = Posteriors(target, labels, mean, variance, np.array([0.7]), np.ones(1))
+    left_out, log_weights = grid.left_out(np.arange(_NOISE.size))
+    assert (log_weights.max(axis=1) <= grid.highest_log_weight()).all()
+
     prior_mean = 0.7 * V @ mean
     prior = 0.49 * (V * variance @ V.T + variance[-1] * (np.eye(p) - V @ V.T))
 
@@ -43,13 +47,26 @@ def test_posteriors_equal_the_textbook_ones(seed, n, p):
     evidence = []
     for k, noise in enumerate(_NOISE):
         coef, covariance = posterior(X, labels, noise)
-        np.testing.assert_allclose(grid.coef[k], coef, atol=1e-7)
-        np.testing.assert_allclose(grid.coef_variance[k], np.diag(covariance), atol=1e-7)
+        np.testing.assert_allclose(V @ grid.coef[k], coef, atol=1e-7)
+        variances = grid.coef_variance(axes, [k], np.ones(1))
+        np.testing.assert_allclose(variances, np.diag(covariance), atol=1e-7)
         without_first = posterior(X[1:], labels[1:], noise)[0]
-        assert grid.left_out[k, 0] == pytest.approx(X[0] @ without_first, abs=1e-7)
+        assert left_out[k, 0] == pytest.approx(X[0] @ without_first, abs=1e-7)
         marginal = X @ prior @ X.T + noise * np.eye(n) + 1e6  # A flat prior on the intercept.
         evidence.append(multivariate_normal(X @ prior_mean, marginal).logpdf(labels))
     assert np.ptp(grid.log_weight - evidence) < 1e-4
+
+
+@pytest.mark.parametrize("outlier", [1, 50])
+def test_skipping_negligible_priors_changes_nothing(monkeypatch, outlier):
+    cohort = make_cohort(500, 10)
+    X, first = cohort.X.to_numpy(copy=True), np.argmax(cohort.y == "sMCI")
+    X[first, 0] *= outlier
+    model = StageTransferClassifier(cohort.target).fit(X, cohort.y)
+    monkeypatch.setattr(_stage_bayes, "_NEGLIGIBLE", np.inf)
+    whole = StageTransferClassifier(cohort.target).fit(X, cohort.y)
+    np.testing.assert_allclose(model.calibration_, whole.calibration_, atol=1e-12)
+    np.testing.assert_allclose(model.coef_std_, whole.coef_std_, rtol=1e-10)
 
 
 def fresh_auc(model, **population):

@@ -1,20 +1,20 @@
 """Stage transfer: borrow from the other stages as much as the target's own labels bear out."""
 
-from dataclasses import fields
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
-from scipy.special import softmax
 
+from nimdtl._axes import Scatter
 from nimdtl._estimator import CohortClassifier
 from nimdtl._scorers import Floats, LinearScorer
 from nimdtl.classifiers._stage_bayes import (
+    Average,
     Axes,
     Posteriors,
     prior_shapes,
     regress_stage,
-    regress_target,
 )
 from nimdtl.domains import Domains
 
@@ -43,21 +43,21 @@ def _one_row_per_person(X: Floats, domains: Domains) -> tuple[Floats, Domains, A
     return X, domains.take(first), row_of
 
 
-def _posteriors(axes: Axes, stage: Floats, target: Any) -> tuple[Posteriors, Floats]:
-    """The target's posteriors under all priors, and the borrowed direction over the features."""
-    X = axes.coordinates[target != 0]
-    X = X - X.mean(axis=0)
-    labels = _unit(target[target != 0].astype(float))
-    spread = (X**2).mean(axis=0)
+def _regress(axes: Axes, cohort: Floats, stage: Floats, target: Any) -> tuple[Average, Floats]:
+    """The target's posterior over all priors, and the borrowed direction over the features."""
+    X = axes.coordinates(cohort[target != 0])
+    X -= X.mean(axis=0)
+    fit = partial(Posteriors, Scatter(X), _unit(target[target != 0].astype(float)))
+    spread = np.einsum("ij,ij->j", X, X) / len(X)
     own = prior_shapes(axes.variance)
     own /= (own @ spread)[:, None]
     nothing = np.zeros_like(spread)
 
     evenly = np.full(_OWN_AMPLITUDES.size, 1 / _OWN_AMPLITUDES.size)
-    parts = [regress_target(axes, X, labels, nothing, v, _OWN_AMPLITUDES, evenly) for v in own]
+    parts = [fit(nothing, v, _OWN_AMPLITUDES, evenly) for v in own]
     borrowed = nothing
     if stage.any():
-        direction = regress_stage(axes, stage)
+        direction = regress_stage(axes, cohort, stage)
         size = np.mean((X @ direction.mean) ** 2) + spread @ direction.variance
         borrowed = direction.mean / np.sqrt(size)
         amplitudes = np.concatenate([_BORROWED_AMPLITUDES, -_BORROWED_AMPLITUDES])
@@ -69,9 +69,8 @@ def _posteriors(axes: Axes, stage: Floats, target: Any) -> tuple[Posteriors, Flo
             for shape in shapes:
                 variance = direction.variance / size + share * shape
                 odds = chances * len(own) / len(shapes) / len(_OWN_SHARES)
-                parts.append(regress_target(axes, X, labels, borrowed, variance, amplitudes, odds))
-    joined = [np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(Posteriors)]
-    return Posteriors(*joined), axes.vectors @ borrowed
+                parts.append(fit(borrowed, variance, amplitudes, odds))
+    return Average.of(axes, parts), axes.vectors @ borrowed
 
 
 class StageTransferClassifier(CohortClassifier):
@@ -144,22 +143,22 @@ class StageTransferClassifier(CohortClassifier):
             stage[target == side] += centre - stage[target == side].mean()
         return _unit(stage)
 
-    def _modality_scale(self, X: Floats, domains: Domains) -> Floats:
+    def _modality_scale(self, cohort: Scatter, varies: Any, domains: Domains) -> Floats:
         """Column weights that give each modality its own penalty, by MacKay's evidence update."""
-        scale = np.ones(X.shape[1])
+        scale = np.ones(varies.size)
         modalities = self._modalities().values()
         for _ in range(2 if len(modalities) > 1 else 0):
-            axes = Axes.of(X * scale)
+            axes = Axes.of(cohort, scale * varies)
             # The target's labels take part: a modality may matter to the target alone.
             response = self._stage(domains) + _unit(domains.target.astype(float))
-            belief = regress_stage(axes, _unit(response))
+            belief = regress_stage(axes, cohort.X, _unit(response))
             found = (axes.vectors @ belief.mean) ** 2
             expected = axes.per_feature(belief.prior_variance - belief.variance)
             doubt = _MODALITY_PRIOR_COUNT * belief.prior_variance.mean()
             for columns in modalities:
                 ratio = (found[columns].sum() + doubt) / (expected[columns].sum() + doubt)
                 scale[columns] *= np.sqrt(ratio)
-        return scale / np.sqrt(np.mean(scale**2))
+        return scale / np.sqrt(np.mean(scale**2)) * varies
 
     def _learn(self, X: Floats, domains: Domains) -> tuple[LinearScorer, Floats]:
         if self.auxiliary is not None:
@@ -167,36 +166,32 @@ class StageTransferClassifier(CohortClassifier):
             X, domains = X[used], domains.take(used)
         means, people, row_of = _one_row_per_person(X, domains)
         target, rows = people.target, domains.target != 0
-        varies = np.ptp(means[target != 0], axis=0) > 0
+        in_target = means[target != 0]
+        varies = np.ptp(in_target, axis=0) > 0
         self.transfer_posterior_ = pd.Series([1.0], pd.Index([0.0], name="c"), name="probability")
         self.transfer_, self.weight_std_ = 0.0, np.zeros(X.shape[1])
         if not varies.any():
             return LinearScorer(np.zeros(X.shape[1])), np.zeros(rows.sum())
 
-        means = means * varies
-        scale = self._modality_scale(means, people) * varies
-        grid, borrowed = _posteriors(Axes.of(means * scale), self._stage(people), target)
-        weight = softmax(grid.log_weight)
-        mean = weight @ grid.coef
-        variance = weight @ (grid.coef_variance + (grid.coef - mean) ** 2)
-        coef = mean * scale
-        self.weight_std_ = np.sqrt(np.maximum(variance, 0)) * scale
+        cohort = Scatter(means - means.mean(axis=0))
+        axes = Axes.of(cohort, self._modality_scale(cohort, varies, people))
+        grid, borrowed = _regress(axes, cohort.X, self._stage(people), target)
+        coef = grid.coef * axes.scale
+        self.weight_std_ = np.sqrt(np.maximum(grid.coef_variance, 0)) * axes.scale
 
-        centre = means[target != 0].mean(axis=0)
-        centred = means[target != 0] - centre
+        centre = in_target.mean(axis=0)
+        centred = in_target - centre
         scores = centred @ coef
         if scores.any():
-            borrowed_scores = (weight @ grid.strength) * (centred @ (borrowed * scale))
+            borrowed_scores = (grid.weight @ grid.strength) * (centred @ (borrowed * axes.scale))
             self.transfer_ = float(np.clip(borrowed_scores @ scores / (scores @ scores), 0, 1))
-        posterior = pd.Series(weight, pd.Index(grid.strength, name="c"), name="probability")
+        posterior = pd.Series(grid.weight, pd.Index(grid.strength, name="c"), name="probability")
         self.transfer_posterior_ = posterior.groupby("c").sum()
 
-        # Each person's score from the model without them, whose priors weigh differently too.
-        without = softmax(grid.log_weight[:, None] - grid.left_out_log_density, axis=0)
         optimism = np.zeros(len(means))
-        optimism[target != 0] = scores - (without * grid.left_out).sum(axis=0)
+        optimism[target != 0] = scores - grid.left_out
         scorer = LinearScorer(coef, -float(centre @ coef))
-        return scorer, scorer(X[rows]) - optimism[row_of[rows]]
+        return scorer, (scorer(X) - optimism[row_of])[rows]
 
     @property
     def transfer_probability_(self) -> float:

@@ -7,9 +7,10 @@ regression's posterior are diagonal. docs/stage-transfer.md has the derivation.
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import softmax
 
-from nimdtl._axes import feature_axes
+from nimdtl._axes import Scatter
 from nimdtl._scorers import Floats
 
 # As a share of the largest variance.
@@ -17,6 +18,8 @@ _FAINTEST_AXIS = 1e-11
 _SIGNAL_TO_NOISE = np.geomspace(0.003, 30, 17)
 # The target's labels have unit variance, of which the noise takes one of these shares.
 _NOISE = np.linspace(0.3, 1.1, 9)
+# A term whose logarithm is this far below the largest is lost in the rounding of their sum.
+_NEGLIGIBLE = 45
 
 
 def prior_shapes(variance: Floats) -> Floats:
@@ -32,21 +35,23 @@ def prior_shapes(variance: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class Axes:
-    """A cohort along its principal axes.
+    """The principal axes of a centred cohort, once its columns are scaled.
 
     One more axis, of zero variance, stands for all the directions that no subject spans.
     """
 
     vectors: Floats
     variance: Floats
-    coordinates: Floats
+    scale: Floats
 
     @classmethod
-    def of(cls, X: Floats) -> "Axes":
-        centred = X - X.mean(axis=0)
-        values, vectors = feature_axes(centred, _FAINTEST_AXIS)
+    def of(cls, cohort: Scatter, scale: Floats) -> "Axes":
+        values, vectors = cohort.scaled_axes(scale, _FAINTEST_AXIS)
         vectors = np.column_stack([vectors, np.zeros(len(vectors))])
-        return cls(vectors, np.append(values / len(X), 0), centred @ vectors)
+        return cls(vectors, np.append(values / len(cohort.X), 0), scale)
+
+    def coordinates(self, X: Floats) -> Floats:
+        return (X * self.scale) @ self.vectors
 
     def per_feature(self, variance: Floats) -> Floats:
         """The diagonal, over features, of a covariance that is diagonal over the axes."""
@@ -62,7 +67,7 @@ class Direction:
     prior_variance: Floats
 
 
-def regress_stage(axes: Axes, stage: Floats) -> Direction:
+def regress_stage(axes: Axes, X: Floats, stage: Floats) -> Direction:
     """Ridge regression of a unit-variance response, averaged over penalties by their evidence."""
     n = len(stage)
     shapes = prior_shapes(axes.variance)
@@ -70,7 +75,7 @@ def regress_stage(axes: Axes, stage: Floats) -> Direction:
     prior = (_SIGNAL_TO_NOISE[:, None, None] * shapes).reshape(-1, axes.variance.size)
     gain = prior * axes.variance * n
     posterior = prior / (1 + gain)
-    projection = stage @ axes.coordinates
+    projection = axes.coordinates(stage @ X)
     misfit = n - posterior @ projection**2
     # The noise variance is integrated out under its Jeffreys prior.
     weight = softmax(-0.5 * (np.log1p(gain).sum(axis=1) + (n - 1) * np.log(misfit)))
@@ -78,55 +83,100 @@ def regress_stage(axes: Axes, stage: Floats) -> Direction:
     return Direction(weight @ posterior * projection, noise @ posterior, noise @ prior)
 
 
-@dataclass(frozen=True)
 class Posteriors:
-    """The target's regression under a grid of priors, each a row of these arrays."""
+    """The target's regression under the priors N(a·mean, a²·variance).
 
-    log_weight: Floats
+    Its arrays have a row for each amplitude a and noise. `target` holds the target's centred
+    coordinates, and `labels` has zero mean and unit variance.
+    """
+
+    def __init__(
+        self,
+        target: Scatter,
+        labels: Floats,
+        mean: Floats,
+        variance: Floats,
+        amplitudes: Floats,
+        probabilities: Floats,
+    ) -> None:
+        X, n = target.X, len(labels)
+        self.X, self.labels, self.variance = X, labels, variance
+        values, vectors = target.scaled_axes(np.sqrt(variance), _FAINTEST_AXIS)
+        self.basis = np.sqrt(variance)[:, None] * vectors
+        amplitude, noise = (grid.reshape(-1, 1) for grid in np.meshgrid(amplitudes, _NOISE))
+        self.amplitude, self.noise = amplitude, noise
+        self.shrink = 1 / (noise / amplitude**2 + values)
+        self.strength = amplitude[:, 0] * bool(mean.any())
+
+        borrowed = X @ mean
+        projection = labels @ X @ self.basis - amplitude * (borrowed @ X @ self.basis)
+        update = self.shrink * projection
+        self.coef = amplitude * mean + update @ self.basis.T
+        self.residual = labels - self.coef @ X.T
+        misfit = self.residual @ labels - amplitude[:, 0] * (self.residual @ borrowed)
+        log_volume = np.log1p(amplitude**2 * values / noise).sum(axis=1)
+        log_volume += (n - 1) * np.log(noise[:, 0])
+        log_prior = np.tile(np.log(probabilities), _NOISE.size)
+        self.log_weight = log_prior - 0.5 * (misfit / noise[:, 0] + log_volume)
+
+    def coef_variance(self, axes: Axes, rows: NDArray[np.intp], weight: Floats) -> Floats:
+        """Some rows' posterior variances of the features' weights, in a weighted sum."""
+        squares = self.amplitude[rows] ** 2
+        learnt = weight @ (squares - self.noise[rows] * self.shrink[rows])
+        prior = weight @ squares * axes.per_feature(self.variance)
+        return prior - (axes.vectors @ self.basis) ** 2 @ learnt
+
+    def left_out(self, rows: NDArray[np.intp]) -> tuple[Floats, Floats]:
+        """Each subject's score, and some rows' log weights, once that subject is left out."""
+        n, scores = len(self.labels), self.X @ self.basis
+        # The intercept adds 1 / n to each leverage.
+        slack = 1 - 1 / n - self.shrink[rows] @ np.square(scores, out=scores).T
+        residual, noise = self.residual[rows], self.noise[rows]
+        log_weight = self.log_weight[rows, None] + _surprise(residual, noise, noise / slack)
+        return self.labels - residual / slack * ((n - 1) / n), log_weight
+
+    def highest_log_weight(self) -> Floats:
+        """A bound on each row's log weight, whoever is left out, that needs no leverages."""
+        n = len(self.labels)
+        reach = np.einsum("ij,ij,j->i", self.X, self.X, self.variance).max()
+        # A label varies no more given all the others than given their mean alone.
+        spread = (self.amplitude**2 * reach + self.noise) * (n / (n - 1)) ** 2
+        worst = np.abs(self.residual).max(axis=1, keepdims=True)
+        return self.log_weight + np.maximum(_surprise(worst, self.noise, spread)[:, 0], 0)
+
+
+def _surprise(residual: Floats, noise: Floats, spread: Floats) -> Floats:
+    """Minus the log density of a label, whose variance given the others is `spread`."""
+    return 0.5 * (np.log(spread) + (residual / noise) ** 2 * spread)
+
+
+@dataclass(frozen=True)
+class Average:
+    """The posteriors under all priors, averaged by their evidence."""
+
+    weight: Floats
     strength: Floats
     coef: Floats
     coef_variance: Floats
     left_out: Floats
-    left_out_log_density: Floats
 
-
-def regress_target(
-    axes: Axes,
-    X: Floats,
-    labels: Floats,
-    mean: Floats,
-    variance: Floats,
-    amplitudes: Floats,
-    probabilities: Floats,
-) -> Posteriors:
-    """The posteriors under the priors N(a·mean, a²·variance), for each amplitude a and noise.
-
-    `X` holds the target's centred coordinates, and `labels` has zero mean and unit variance.
-    """
-    n = len(labels)
-    scaled = X * np.sqrt(variance)
-    values, vectors = feature_axes(scaled, _FAINTEST_AXIS)
-    basis = scaled @ vectors
-    to_features = (axes.vectors * np.sqrt(variance)) @ vectors
-
-    amplitude, noise = (grid.reshape(-1, 1) for grid in np.meshgrid(amplitudes, _NOISE))
-    residual = labels - amplitude * (X @ mean)
-    projection = residual @ basis
-    shrink = 1 / (noise / amplitude**2 + values)
-    update = shrink * projection
-    misfit = (residual**2).sum(axis=1) - (update * projection).sum(axis=1)
-    log_volume = np.log1p(amplitude**2 * values / noise).sum(axis=1) + (n - 1) * np.log(noise[:, 0])
-    log_prior = np.tile(np.log(probabilities), _NOISE.size)
-
-    # Leaving a subject out: the intercept adds 1 / n to each leverage.
-    slack = 1 - 1 / n - shrink @ (basis**2).T
-    error = (residual - update @ basis.T) / slack
-    learnt = (amplitude**2 - noise * shrink) @ (to_features**2).T
-    return Posteriors(
-        log_weight=log_prior - 0.5 * (misfit / noise[:, 0] + log_volume),
-        strength=amplitude[:, 0] * bool(mean.any()),
-        coef=amplitude * (axes.vectors @ mean) + update @ to_features.T,
-        coef_variance=amplitude**2 * axes.per_feature(variance) - learnt,
-        left_out=labels - error * (n - 1) / n,
-        left_out_log_density=0.5 * (np.log(slack / noise) - error**2 * slack / noise),
-    )
+    @classmethod
+    def of(cls, axes: Axes, parts: list[Posteriors]) -> "Average":
+        log_weight = np.concatenate([part.log_weight for part in parts])
+        weight = softmax(log_weight)
+        coef = weight @ np.concatenate([part.coef for part in parts])
+        # No one's leaving lowers a weight by more than the least noise allows.
+        least = log_weight.max() + 0.5 * np.log(_NOISE.min()) - _NEGLIGIBLE
+        variance, left_out = np.zeros(len(axes.vectors)), []
+        for part in parts:
+            rows = np.flatnonzero(part.highest_log_weight() > least)
+            if rows.size:
+                own = np.exp(part.log_weight[rows] - log_weight.max()) * weight.max()
+                variance += part.coef_variance(axes, rows, own)
+                variance += own @ ((part.coef[rows] - coef) @ axes.vectors.T) ** 2
+                left_out.append(part.left_out(rows))
+        # Without a subject, the priors weigh differently too.
+        scores, log_weights = map(np.concatenate, zip(*left_out, strict=True))
+        held_out = np.einsum("ij,ij->j", softmax(log_weights, axis=0), scores)
+        strength = np.concatenate([part.strength for part in parts])
+        return cls(weight, strength, axes.vectors @ coef, variance, held_out)
