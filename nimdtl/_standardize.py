@@ -3,23 +3,35 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
 
 from nimdtl._scorers import Floats
 
 _FACTORS = 10
 _ROWS_PER_FACTOR = 10
 _MIN_UNIQUE_VARIANCE = 0.1
+_ROWS_AT_ONCE = 512
 # Far past any real value, and small enough that no kernel overflows.
 _MAX_DEVIATIONS = 1e9
 
 
+def gap_patterns(missing: NDArray[np.bool_]) -> tuple[NDArray[np.bool_], NDArray[np.intp]]:
+    """The distinct rows of a mask, and which of them each row is."""
+    codes: dict[bytes, int] = {}
+    packed = np.packbits(missing, axis=1)
+    which = np.array([codes.setdefault(row.tobytes(), len(codes)) for row in packed], np.intp)
+    return missing[np.unique(which, return_index=True)[1]], which
+
+
 def _leading_factors(Z: Floats, n_factors: int) -> tuple[Floats, Floats]:
     """The leading principal loadings, by subspace iteration, and the variance left over."""
-    basis = Z.T @ np.random.default_rng(0).standard_normal((len(Z), n_factors))
+    # BLAS is faster with the thin matrix on the left.
+    basis = (np.random.default_rng(0).standard_normal((len(Z), n_factors)).T @ Z).T
     for _ in range(3):
-        basis = np.linalg.qr(Z.T @ (Z @ basis))[0]
-    projected = Z @ basis
-    variances, rotation = np.linalg.eigh(projected.T @ projected / len(Z))
+        basis = np.linalg.qr((basis.T @ Z.T @ Z).T)[0]
+    projected = basis.T @ Z.T
+    variances, rotation = np.linalg.eigh(projected @ projected.T / len(Z))
     loadings = basis @ rotation * np.sqrt(np.maximum(variances, 0))
     return loadings, np.maximum(1 - (loadings**2).sum(axis=1), _MIN_UNIQUE_VARIANCE)
 
@@ -65,16 +77,24 @@ class Standardizer:
         Z *= self.inverse_scale
         np.clip(Z, -_MAX_DEVIATIONS, _MAX_DEVIATIONS, out=Z)
         missing = np.isnan(Z)
-        rows_by_gaps: dict[bytes, list[int]] = {}
-        for row in np.flatnonzero(missing.any(axis=1)).tolist():
-            rows_by_gaps.setdefault(missing[row].tobytes(), []).append(row)
-        for rows in rows_by_gaps.values():
-            gaps = missing[rows[0]]
-            seen = self.loadings[~gaps]
-            weighted = seen.T / self.unique_variance[~gaps]
-            to_factors = np.linalg.solve(np.eye(seen.shape[1]) + weighted @ seen, weighted)
-            factors = np.einsum("ij,kj->ik", Z[np.ix_(rows, ~gaps)], to_factors)
-            Z[np.ix_(rows, gaps)] = np.einsum("ik,jk->ij", factors, self.loadings[gaps])
+        rows = np.flatnonzero(missing.any(axis=1))
+        for start in range(0, rows.size, _ROWS_AT_ONCE):
+            some = rows[start : start + _ROWS_AT_ONCE]
+            Z[some] = self._filled(Z[some], missing[some])
+        return Z
+
+    def _filled(self, Z: Floats, missing: NDArray[np.bool_]) -> Floats:
+        # No product goes through BLAS, which rounds a row according to its place in the batch.
+        Z[missing] = 0
+        loadings = np.ascontiguousarray(self.loadings.T)
+        weighted, n_factors = loadings / self.unique_variance, len(loadings)
+        patterns, which = gap_patterns(missing)
+        terms = np.einsum("kj,lj->jkl", weighted, loadings).reshape(Z.shape[1], n_factors**2)
+        seen = terms.sum(axis=0) - sparse.csr_array(patterns) @ terms
+        precision = np.eye(n_factors) + seen.reshape(len(patterns), n_factors, n_factors)
+        evidence = np.einsum("ij,kj->ik", Z, weighted)
+        factors = np.einsum("ikl,il->ik", np.linalg.inv(precision)[which], evidence)
+        np.copyto(Z, np.einsum("ik,kj->ij", factors, loadings), where=missing)
         return Z
 
     def impute(self, X: Floats) -> Floats:

@@ -1,10 +1,13 @@
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from sklearn.linear_model import LinearRegression
 
 from nimdtl import StageTransferClassifier
 from nimdtl.confounds import ComBat, ConfoundRegressor, adjusted
+from nimdtl.confounds._least_squares import least_squares
 from nimdtl.datasets import make_cohort
 from nimdtl.model_selection import target_scorer
 
@@ -134,3 +137,23 @@ def test_the_confound_goes_and_the_signal_stays(kind, scenario):
     clean, confounded, after = np.mean(aucs, axis=0)
     assert confounded > clean + 0.05
     assert after == pytest.approx(clean, abs=0.03)
+
+
+@given(st.integers(0, 999), st.sampled_from([0, 0.1, 0.6, 0.95]))
+def test_least_squares_with_gaps_is_the_shortest_solution_of_each_column(seed, share):
+    rng = np.random.default_rng(seed)
+    design = np.column_stack([np.ones(30), np.eye(5)[rng.integers(5, size=30)], rng.random(30)])
+    values = np.where(rng.random((30, 6)) < share, np.nan, rng.normal(size=(30, 6)))
+    for column, coef in zip(values.T, least_squares(design, values).T, strict=True):
+        rows = ~np.isnan(column)
+        expected = np.linalg.lstsq(design[rows], column[rows], rcond=1e-10)[0]
+        np.testing.assert_allclose(coef, expected, rtol=1e-5, atol=1e-7)
+
+
+@pytest.mark.parametrize("adjuster", [ComBat(), ConfoundRegressor(["age"], reference="all")])
+def test_a_constant_column_changes_no_other(adjuster):
+    cohort = make_cohort(50, 30, site_effect=0.1)
+    covariate = "site" if isinstance(adjuster, ComBat) else "age"
+    X = cohort.X.join(cohort.participants[covariate])
+    beside = adjuster.fit_transform(X.assign(constant=3.3), cohort.y)
+    np.testing.assert_allclose(beside.drop(columns="constant"), adjuster.fit_transform(X, cohort.y))

@@ -26,3 +26,16 @@ def test_gaps_are_filled_nearly_as_well_as_the_true_model_would():
 def test_constant_and_empty_columns_stay_zero():
     X = np.column_stack([np.arange(30.0), np.full(30, 0.1), np.full(30, np.nan)])
     assert Standardizer.fit(X).transform(np.array([[14.5, 7, 7]])).tolist() == [[0, 0, 0]]
+
+
+def test_scattered_gaps_get_their_conditional_means_whatever_the_batch():
+    X = correlated(600, 0)
+    X[np.random.default_rng(1).random(X.shape) < 0.1] = np.nan
+    fitted = Standardizer.fit(X)
+    Z = fitted.transform(X)
+    covariance = fitted.loadings @ fitted.loadings.T + np.diag(fitted.unique_variance)
+    for row in range(0, 600, 37):
+        seen = ~np.isnan(X[row])
+        weights = np.linalg.solve(covariance[np.ix_(seen, seen)], Z[row, seen])
+        np.testing.assert_allclose(Z[row, ~seen], covariance[np.ix_(~seen, seen)] @ weights)
+        np.testing.assert_array_equal(fitted.transform(X[[row]])[0], Z[row])

@@ -1,7 +1,6 @@
 """Finding covariates among a table's columns, and coding them as numbers."""
 
 import warnings
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -51,9 +50,9 @@ class Coding:
         levels: dict[Any, list[str] | None] = {}
         plausible = {}
         for name, column in table.items():
-            found = sorted(set(level_names(column)) - {None})
             is_number = pd.api.types.is_numeric_dtype(column)
-            if not is_number and len(found) > _MAX_LEVELS:
+            found = [] if is_number else sorted(set(level_names(column)) - {None})
+            if len(found) > _MAX_LEVELS:
                 raise ValueError(
                     f"The covariate {name!r} is text with {len(found)} values, such as "
                     f"{found[0]!r}. Convert it to numbers or, if it is the site, use ComBat."
@@ -93,25 +92,6 @@ class Coding:
         return np.nan_to_num((self._raw(table) - self.mean) / self.scale)
 
 
-def complete_blocks(values: Floats) -> Iterator[tuple[NDArray[np.intp], NDArray[np.intp]]]:
-    """The (rows, columns) of each set of columns that are measured in the same rows."""
-    measured = ~np.isnan(values)
-    columns_by_rows: dict[bytes, list[int]] = {}
-    for column, rows in enumerate(measured.T):
-        columns_by_rows.setdefault(rows.tobytes(), []).append(column)
-    for columns in columns_by_rows.values():
-        if measured[:, columns[0]].any():
-            yield np.flatnonzero(measured[:, columns[0]]), np.array(columns)
-
-
-def least_squares(design: Floats, values: Floats) -> Floats:
-    """Each column's coefficients, from the rows in which it is measured."""
-    coef = np.zeros((design.shape[1], values.shape[1]))
-    for rows, columns in complete_blocks(values):
-        coef[:, columns] = np.linalg.pinv(design[rows], 1e-10) @ values[np.ix_(rows, columns)]
-    return coef
-
-
 class ColumnAdjuster(TransformerMixin, BaseEstimator):
     """Changes a table's numeric columns according to covariates in its named ones."""
 
@@ -125,8 +105,9 @@ class ColumnAdjuster(TransformerMixin, BaseEstimator):
             )
         validate_data(self, X, skip_check_array=True)
         X = pd.DataFrame(X).infer_objects()
-        self.features_ = [name for name in X.select_dtypes("number") if name not in used + kept]
-        self.columns_out_ = [name for name in X if name not in used]
+        numeric = X.iloc[:0].select_dtypes("number").columns.tolist()
+        self.features_ = [name for name in numeric if name not in used + kept]
+        self.columns_out_ = [name for name in X.columns.tolist() if name not in used]
         values = X[self.features_].to_numpy(float, na_value=np.nan)
         if np.isinf(values).any():
             name = self.features_[np.isinf(values).any(axis=0).argmax()]
@@ -143,7 +124,7 @@ class ColumnAdjuster(TransformerMixin, BaseEstimator):
             validate_data(self, in_fitted_order(self, X), reset=False, skip_check_array=True)
         )
         values = self._adjust(X[self.features_].to_numpy(float, na_value=np.nan), X)
-        table = pd.DataFrame(values, X.index, self.features_)
+        table = pd.DataFrame(values, X.index, self.features_, copy=False)
         if others := [name for name in self.columns_out_ if name not in table]:
             table = pd.concat([table, X[others]], axis=1)[self.columns_out_]
         return table

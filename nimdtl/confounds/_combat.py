@@ -7,21 +7,26 @@ import numpy as np
 import pandas as pd
 
 from nimdtl._scorers import Floats
-from nimdtl.confounds._columns import Coding, ColumnAdjuster, as_names, least_squares, level_names
-from nimdtl.confounds._disease import disease_part
+from nimdtl.confounds._columns import Coding, ColumnAdjuster, as_names, level_names
+from nimdtl.confounds._disease import without_disease
+from nimdtl.confounds._least_squares import least_squares, less_fit
 
 _MIN_FEATURES_FOR_PRIOR = 3
+# As a share of the pooled variance; less is rounding.
+_LEAST_VARIANCE = 1e-20
 
 
-def _site_posterior(Z: Floats) -> tuple[Floats, Floats]:
-    """A site's shift and variance in each feature, shrunk to those of its other features."""
-    count = (~np.isnan(Z)).sum(axis=0)
+def _site_posterior(count: Floats, mean: Floats, squares: Floats) -> tuple[Floats, Floats]:
+    """A site's shift and variance in each feature, shrunk to those of its other features.
+
+    `squares` is the sum of its `count` values' squared deviations from their `mean`.
+    """
     shift, variance = np.zeros(count.size), np.ones(count.size)
     # One row cannot tell its site from its person.
     known = count > 1
-    n, Z = count[known], Z[:, known]
-    mean, spread = np.nanmean(Z, axis=0), np.nanvar(Z, axis=0, ddof=1)
-    shift[known], variance[known] = mean, np.where(spread > 0, spread, 1)
+    n, mean = count[known], mean[known]
+    spread = squares[known] / (n - 1)
+    shift[known], variance[known] = mean, np.where(spread > _LEAST_VARIANCE, spread, 1)
     if n.size < _MIN_FEATURES_FOR_PRIOR or not (np.ptp(mean) > 0 and np.ptp(spread) > 0):
         return shift, variance
 
@@ -87,32 +92,32 @@ class ComBat(ColumnAdjuster):
                 "ComBat needs several scans from each site."
             )
         member = names[:, None] == np.array(self.sites_, object)
-        values = np.where(member.any(axis=1)[:, None], values, np.nan)
+        if not member.any(axis=1).all():
+            values = np.where(member.any(axis=1)[:, None], values, np.nan)
         self.coding_ = Coding.fit(X[covariates])
         design = np.hstack([member, self.coding_(X)])
         if y is not None:
-            values = values - disease_part(values, design, y)
+            values = without_disease(values, design, y)
 
         coef = least_squares(design, values)
-        count = member.T.astype(float) @ ~np.isnan(values)
+        residuals = less_fit(values, design, coef)
+        missing, by_site = np.isnan(residuals), member.T.astype(float)
+        residuals[missing] = 0
+        count, squares = by_site @ ~missing, by_site @ np.square(residuals, out=residuals)
         total = np.maximum(count.sum(axis=0), 1)
         self.mean_ = (count * coef[: len(count)]).sum(axis=0) / total
         self.coef_ = coef[len(count) :]
-        scale = np.sqrt(np.nansum((values - design @ coef) ** 2, axis=0) / total)
+        scale = np.sqrt(squares.sum(axis=0) / total)
         varies = scale > 1e-10 * np.abs(coef).max(axis=0)
         self.scale_ = np.where(varies, scale, 1)
 
-        Z = np.where(varies, (values - self._expected(X)) / self.scale_, np.nan)
-        shift, variance = zip(*(_site_posterior(Z[rows]) for rows in member.T), strict=True)
-        self.shift_, self.variance_ = np.array(shift), np.array(variance)
+        # The residuals sum to zero within a site, so its coefficient is its mean.
+        mean = np.where(count > 0, coef[: len(count)] - self.mean_, 0) / self.scale_
+        posteriors = map(_site_posterior, count * varies, mean, squares / self.scale_**2)
+        self.shift_, self.variance_ = map(np.array, zip(*posteriors, strict=True))
         # A feature with no variance within sites holds the site and nothing else.
-        self.shift_[:, ~varies] = np.where(count > 0, coef[: len(count)] - self.mean_, 0)[
-            :, ~varies
-        ]
+        self.shift_[:, ~varies] = mean[:, ~varies]
         return self
-
-    def _expected(self, table: pd.DataFrame) -> Floats:
-        return self.mean_ + np.einsum("ik,kj->ij", self.coding_(table), self.coef_)
 
     def _adjust(self, values: Floats, table: pd.DataFrame) -> Floats:
         names = level_names(table[self.site])
@@ -122,7 +127,11 @@ class ComBat(ColumnAdjuster):
             if self.unseen == "error":
                 raise ValueError(f"{problem}. Refit with scans from them, or use unseen='keep'.")
             warnings.warn(f"{problem}: their scans are left as they are.", stacklevel=2)
-        expected = self._expected(table)
-        deviation = values - expected - self.shift_[site] * self.scale_
-        harmonised = expected + deviation / np.sqrt(self.variance_[site])
-        return np.where((site < 0)[:, None], values, harmonised)
+        expected = np.einsum("ik,kj->ij", self.coding_(table), self.coef_)
+        expected += self.mean_
+        harmonised = np.subtract(values, expected, order="C")
+        harmonised -= (self.shift_ * self.scale_)[site]
+        harmonised /= np.sqrt(self.variance_)[site]
+        harmonised += expected
+        harmonised[site < 0] = values[site < 0]
+        return harmonised

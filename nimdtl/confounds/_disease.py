@@ -13,7 +13,13 @@ import pandas as pd
 
 from nimdtl._scorers import Floats
 from nimdtl._standardize import Standardizer
-from nimdtl.confounds._columns import complete_blocks, least_squares
+from nimdtl.confounds._least_squares import (
+    inverse_and_unseen,
+    least_squares,
+    less_fit,
+    measured_moments,
+    orthonormal,
+)
 from nimdtl.domains import as_labels
 
 
@@ -28,13 +34,16 @@ def _noise_products(effects: Floats, residuals: Floats, dof: int) -> tuple[Float
 
     n_features = int(np.count_nonzero(noise.inverse_scale))
     Z, scaled = noise.transform(residuals), effects * noise.inverse_scale
-    measured = ~np.isnan(residuals)
-    unit = (Z * whitened_twice(Z) * measured).sum(axis=0) @ (1 / np.maximum(measured.mean(0), 1e-9))
+    factors, missing = weighted @ Z.T, np.isnan(residuals)
+    Z[missing] = 0
+    # Each column's sum of Z * whitened_twice(Z), over its measured rows.
+    sums = np.einsum("ij,ij->j", Z, Z) / noise.unique_variance - (factors @ Z * core).sum(axis=0)
+    unit = sums @ (1 / np.maximum(1 - np.count_nonzero(missing, axis=0) / len(Z), 1e-9))
     return scaled @ whitened_twice(scaled).T * dof * n_features / (unit or np.inf), n_features
 
 
-def disease_part(values: Floats, covariates: Floats, y: Any) -> Floats:
-    """The fitted effect of the diagnosis on each value. `covariates` includes the intercept."""
+def without_disease(values: Floats, covariates: Floats, y: Any) -> Floats:
+    """The values less the diagnosis's fitted effect. `covariates` includes the intercept."""
     codes = pd.factorize(as_labels(y))[0]
     if codes.size != len(values):
         raise ValueError(f"There are {len(values)} rows for {codes.size} diagnoses. Give one each.")
@@ -44,21 +53,27 @@ def disease_part(values: Floats, covariates: Floats, y: Any) -> Floats:
     # Coefficients on an orthonormal basis of what the covariates leave of the diagnoses.
     effects = np.zeros((diagnoses.shape[1], values.shape[1]))
     blocks, rank = [], 0
-    for rows, columns in complete_blocks(values):
-        own = diagnoses[rows] - covariates[rows] @ least_squares(covariates[rows], diagnoses[rows])
-        variances, vectors = np.linalg.eigh(own.T @ own)
+    basis = orthonormal(covariates)[0]
+    both = np.hstack([basis, diagnoses - basis @ (basis.T @ diagnoses)])
+    given, own = slice(basis.shape[1]), slice(basis.shape[1], None)
+    for columns, gram, moments in measured_moments(both, values):
+        explained = gram[own, given] @ inverse_and_unseen(gram[given, given])[0]
+        variances, vectors = np.linalg.eigh(gram[own, own] - explained @ gram[given, own])
         known = variances > 1e-8
         to_basis = vectors[:, known] / np.sqrt(variances[known]) @ vectors[:, known].T
-        effects[:, columns] = (own @ to_basis).T @ values[np.ix_(rows, columns)]
+        effects[:, columns] = to_basis @ (moments[own] - explained @ moments[given])
         blocks.append((columns, to_basis))
         rank = max(rank, int(known.sum()))
 
     design = np.hstack([covariates, diagnoses])
     dof = len(values) - int(np.linalg.matrix_rank(design))
-    part = np.zeros_like(values)
     if dof < 1 or rank == 0:
-        return part
-    residuals = values - design @ least_squares(design, values)
+        return values
+    coef = least_squares(design, values)
+    residuals = less_fit(values, design, coef)
+    # Where the fit is exact, as in a constant column, rounding must not pass for noise.
+    largest = np.fmax.reduce(residuals, axis=0)
+    residuals[:, largest <= 1e-10 * np.abs(coef).max(axis=0)] = 0
     products, n_features = _noise_products(effects, residuals, dof)
 
     # The optimal shrinkage of a noisy matrix's singular values (Gavish and Donoho 2017).
@@ -67,5 +82,5 @@ def disease_part(values: Floats, covariates: Floats, y: Any) -> Floats:
     kept = np.sqrt(np.maximum(excess**2 - 4 * n_features * rank, 0)) / np.maximum(energy, 1e-12)
     shrunk = (vectors * kept) @ vectors.T @ effects
     for columns, to_basis in blocks:
-        part[:, columns] = diagnoses @ to_basis @ shrunk[:, columns]
-    return part
+        shrunk[:, columns] = to_basis @ shrunk[:, columns]
+    return less_fit(values, diagnoses, shrunk)

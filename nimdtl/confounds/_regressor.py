@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from nimdtl._scorers import Floats
-from nimdtl.confounds._columns import Coding, ColumnAdjuster, as_names, least_squares
-from nimdtl.confounds._disease import disease_part
+from nimdtl.confounds._columns import Coding, ColumnAdjuster, as_names
+from nimdtl.confounds._disease import without_disease
+from nimdtl.confounds._least_squares import least_squares
 from nimdtl.domains import as_labels, resolve_stages
 
 _ROWS_PER_COEFFICIENT = 2
@@ -55,7 +56,7 @@ class ConfoundRegressor(ColumnAdjuster):
         design = np.column_stack([np.ones(len(values)), self.coding_(X)])
         whose = "X"
         if y is not None and self.reference == "all":
-            values = values - disease_part(values, design, y)
+            values = without_disease(values, design, y)
         elif y is not None:
             healthiest = resolve_stages(y, self.stages)[0]
             rows = pd.Index(as_labels(y)).isin(healthiest)

@@ -13,6 +13,8 @@ from nimdtl.feature_selection._scope import ScopedSelector
 
 
 def _person_means(X: Floats, person: NDArray[np.intp]) -> Floats:
+    if np.bincount(person).max() == 1:
+        return X
     order = np.argsort(person, kind="stable")
     _, first, counts = np.unique(person[order], return_index=True, return_counts=True)
     return np.add.reduceat(X[order], first) / counts[:, None]
