@@ -44,7 +44,7 @@ class Booster:
     def __init__(self, both: TwoDomains, subset: Mask, n_rounds: int) -> None:
         self.rows = np.flatnonzero(subset)
         self.signs = both.signs[subset].astype(float)
-        self.n_source = np.count_nonzero(subset[: both.n_source])
+        self.n_source = int(subset[: both.n_source].sum())
         self.source_factor = 1 / (1 + np.sqrt(2 * np.log(max(self.n_source, 1)) / n_rounds))
         self.weights = np.full(self.rows.size, 1 / self.rows.size)
         self.stumps: list[tuple[int, float, float]] = []

@@ -14,7 +14,6 @@ from nimdtl.baselines._base import (
     Signs,
     n_varying,
     require_positive,
-    rows_of,
     source_signs,
 )
 from nimdtl.domains import Domains
@@ -31,10 +30,11 @@ def _left_out_residuals(
     n_scans = np.bincount(person)[person[order]]
     for size in np.unique(n_scans):
         rows = order[n_scans == size].reshape(-1, size)
-        own = scores[rows]
         if size == 1:
-            residuals[rows] /= 1 - 1 / len(scores) - own**2 @ precision.T
+            leverage = (precision @ np.square(scores).T).T[rows]
+            residuals[rows] /= 1 - 1 / len(scores) - leverage
             continue
+        own = scores[rows]
         for k, diagonal in enumerate(precision):
             hat = 1 / len(scores) + (own * diagonal) @ own.swapaxes(1, 2)
             solved = np.linalg.solve(np.eye(size) - hat, residuals[rows, k, None])
@@ -50,23 +50,27 @@ def fit_ridge(
     Also returns that penalty, and every row's score under the weights learnt without its person.
     The scores have no intercept: leaving someone out would move it against their label.
     """
-    train, y = rows_of(X, signs)
-    mean, trained = train.mean(axis=0), signs != 0
-    variances, axes = feature_axes(train - mean)
-    scores = (X - mean) @ axes
+    trained = signs != 0
+    train, y = X[trained], signs[trained]
+    mean = train.mean(axis=0)
+    train -= mean
+    variances, axes = feature_axes(train)
+    scores = train @ axes
     precision = 1 / (variances + alphas[:, None])
     centred = y - y.mean()
-    residuals = _left_out_residuals(scores[trained], centred, person[trained], precision)
+    residuals = _left_out_residuals(scores, centred, person[trained], precision)
     best = (residuals**2).sum(axis=0).argmin()
 
-    weights = precision[best] * (centred @ scores[trained])
+    coef = axes @ (precision[best] * (centred @ scores))
+    # Leaving out a person takes from the weights their rows times their residuals.
     by_person = sparse.csr_array(
-        (residuals[:, best], (person[trained], np.flatnonzero(trained))),
-        shape=(person.max() + 1, len(X)),
+        (residuals[:, best], (person[trained], np.arange(y.size))), shape=(person.max() + 1, y.size)
     )
-    weights_without = weights - precision[best] * (by_person @ scores)
-    held_out = np.einsum("ij,ij->i", scores, weights_without[person])
-    coef = axes @ weights
+    others = ~trained & np.isin(person, person[trained])
+    held_out = X @ coef - mean @ coef
+    for rows, along in ((trained, scores), (others, (X[others] - mean) @ axes)):
+        pulls = by_person[person[rows]] @ scores
+        held_out[rows] -= np.einsum("ij,ij,j->i", along, pulls, precision[best])
     return LinearScorer(coef, float(-mean @ coef)), float(alphas[best]), held_out
 
 
