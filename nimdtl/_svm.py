@@ -9,12 +9,13 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.exceptions import ConvergenceWarning
 
 from nimdtl._scorers import Floats, Kernel, KernelScorer, LinearScorer, Scorer
-from nimdtl._solvers.svm import solve_svms
+from nimdtl._solvers.dispatch import fastest_build
 
 # In units of the margin. The solver aims for the first; rounding may stop it short of that.
 _TOLERANCE = 1e-9
 _ACCEPTED_VIOLATION = 1e-4
 _STEPS_PER_ROW = 200
+_kernel = fastest_build("svm")
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class SVMFit:
     dual_coef : ndarray of shape (..., rows)
         Each row's multiplier times its sign.
     intercept, n_iter, violation : ndarray of shape (...)
+        `n_iter` counts the steps of the exact method, after the descent that starts it.
         `violation` is the largest breach of the optimality conditions, in units of the margin.
     """
 
@@ -66,7 +68,7 @@ def fit_svm(
         The scores of the classifier that an adaptive SVM corrects.
     sample_weight : ndarray of shape (rows,), optional
     start : ndarray of shape (rows,), optional
-        `dual_coef` from a similar problem with the same signs and weights, and a `C` no larger.
+        A guess at `dual_coef`, such as a similar problem's. It need not be feasible.
 
     Examples
     --------
@@ -75,7 +77,7 @@ def fit_svm(
     >>> (fit.dual_coef @ X).round(6).tolist(), round(float(fit.intercept), 6)
     ([1.0], -2.0)
     """
-    rows, costs = np.asarray(rows, float), np.asarray(C, float)
+    rows, costs = np.ascontiguousarray(rows, float), np.asarray(C, float)
     n_rows = len(signs)
     if len(rows) != n_rows or not n_rows or (precomputed and rows.shape[1] != n_rows):
         raise ValueError(f"An SVM got data of shape {rows.shape} for {n_rows} labels.")
@@ -84,12 +86,12 @@ def fit_svm(
     if not precomputed and not 0 < rows.shape[1] <= n_rows:
         rows, precomputed = rows @ rows.T, True
     targets = np.subtract(signs, 0 if offset is None else offset, dtype=float)
-    if not np.isfinite(rows.sum() + targets.sum()):
+    if not np.isfinite(np.vdot(rows, rows) + np.vdot(targets, targets)):
         raise ValueError("An SVM needs finite features and offsets. Standardise the features.")
     shape = costs.shape or targets.shape[:-1]
     n_problems = shape[0] if shape else 1
-    dual_coef, intercept, n_iter, violation = solve_svms(
-        np.ascontiguousarray(rows),
+    dual_coef, intercept, n_iter, violation = _kernel.solve_svms(
+        rows,
         precomputed,
         np.multiply(signs, 1 if sample_weight is None else sample_weight, dtype=float),
         np.full(n_problems, costs),

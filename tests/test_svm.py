@@ -91,12 +91,43 @@ def test_more_rows_on_the_margin_than_features():
 
 
 @pytest.mark.parametrize(("C", "effect"), [(1, 0.4), (1e12, 3)])
-def test_a_warm_start_reaches_the_same_solution_sooner(C, effect):
+def test_any_start_reaches_the_same_solution(C, effect):
     X, signs = sample(200, 30, effect=effect)
     cold = fit_svm(X, signs, C)
-    warm = fit_svm(X, signs, C, start=fit_svm(X[:, :-1], signs, C).dual_coef)
-    np.testing.assert_allclose(warm.dual_coef @ X, cold.dual_coef @ X, atol=1e-8)
-    assert warm.n_iter < cold.n_iter / 2
+    similar = fit_svm(X[:, :-1], signs, C).dual_coef
+    infeasible = np.random.default_rng(0).normal(1, 2, 200)
+    for start in (similar, infeasible):
+        warm = fit_svm(X, signs, C, start=start)
+        assert_optimal(X @ X.T, signs, min(C, 1e3), 0, warm.dual_coef, warm.intercept)
+        np.testing.assert_allclose(warm.dual_coef @ X, cold.dual_coef @ X, atol=1e-8)
+    assert fit_svm(X, signs, C, start=cold.dual_coef).n_iter <= 1
+
+
+@pytest.mark.parametrize("precomputed", [False, True])
+@pytest.mark.parametrize("copies", [1, 2])
+def test_hundreds_of_free_rows_take_few_exact_steps(precomputed, copies):
+    X, signs = sample(500, 330)
+    X, signs = np.repeat(X, copies, axis=0), np.repeat(signs, copies)
+    fit = fit_svm(X @ X.T if precomputed else X, signs, 0.1, precomputed=precomputed)
+    assert_optimal(X @ X.T, signs, 0.1, 0, fit.dual_coef, fit.intercept)
+    assert np.count_nonzero(fit.dual_coef) > 200
+    assert fit.n_iter < 50
+
+
+def test_with_every_row_on_a_bound_the_intercept_is_midway():
+    X, signs = sample(900, 8)
+    weights = balanced_weights(signs) * 1.1
+    fit = fit_svm(X, signs, 1e-5, sample_weight=weights)
+    scores = X @ (1e-5 * weights * signs @ X)
+    midway = -(scores[signs > 0].max() + scores[signs < 0].min()) / 2
+    assert fit.intercept == pytest.approx(midway, abs=1e-9)
+
+
+@pytest.mark.parametrize("scale", [1e-30, 1e30])
+def test_scales_beyond_single_precision(scale):
+    X, signs = sample(100, 10)
+    scaled, plain = fit_svm(X * scale, signs, scale**-2), fit_svm(X, signs)
+    np.testing.assert_allclose(scaled.dual_coef * scale**2, plain.dual_coef, atol=1e-8)
 
 
 def test_read_only_float32_and_fortran_input():

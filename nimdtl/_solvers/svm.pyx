@@ -1,14 +1,11 @@
-"""The SVM's dual, by an active-set method with Cholesky updates.
+"""The SVM's dual: coordinate descent gets near the solution, and an active-set method ends on it.
 
 With beta = alpha * y, it minimises  beta' K beta / 2 - targets' beta  over  sum(beta) = 0  and
-each beta between 0 and its `reach`, y * C. One row enters at a time. It moves while the free rows
-follow so as to stay on their margins, until it is free too or meets a bound. A row that depends
-on the free ones has no curvature, so it pushes one of them out: the factor is never singular.
+each beta between 0 and its `reach`, y * C.
 """
 
-from libc.math cimport fabs, sqrt
-from libc.string cimport memmove, memset
-from scipy.linalg.cython_blas cimport daxpy, ddot, dgemv, dtrsv
+from libc.math cimport INFINITY, fabs, isfinite, sqrt
+from libc.string cimport memcpy, memmove, memset
 
 from nimdtl._solvers.interrupt cimport poll_interrupt
 
@@ -16,329 +13,9 @@ import numpy as np
 
 cimport cython
 
-cdef int ONE = 1
-cdef double UNIT = 1, ZERO = 0
-# A value that is this close to a bound, beside the terms that made it, is on the bound.
-cdef double ROUNDING = 1e-13
-# Squared pivots, as shares of the diagonal, under which a row depends on the free ones. A row
-# that fails the stricter test of a warm start can still enter later.
-cdef double LEAST_PIVOT = 1e-13, LEAST_STARTING_PIVOT = 1e-8
-
-
-cdef struct Shortlist:
-    # The rows with the largest keys, largest first.
-    int size
-    int capacity
-    int* rows
-    double* keys
-
-
-cdef struct Border:
-    # What a further row would add to the factor: its squared pivot, column'ones and ones'ones.
-    double pivot
-    double overlap
-    double norm
-
-
-cdef inline void offer(Shortlist* best, int row, double key) noexcept nogil:
-    cdef int at = best.size
-    if at == best.capacity:
-        at -= 1
-        if key <= best.keys[at]:
-            return
-    else:
-        best.size += 1
-    while at > 0 and best.keys[at - 1] < key:
-        best.keys[at], best.rows[at] = best.keys[at - 1], best.rows[at - 1]
-        at -= 1
-    best.keys[at], best.rows[at] = key, row
-
-
-@cython.final
-cdef class _ActiveSet:
-    cdef const double[:, ::1] rows
-    cdef const double* targets
-    cdef double* beta
-    cdef bint precomputed
-    cdef int n_rows, width, n_free, capacity
-    cdef long n_steps
-    cdef double intercept, work
-    # On sum(beta) = 0, adding `shift` to all of K changes nothing but makes the factor regular.
-    cdef double shift
-    cdef double[::1] lower, upper, diagonal
-    # `weights` is X' beta, for features. `values` is K beta, as of beta = `priced`.
-    cdef double[::1] weights, values, priced
-    cdef int[::1] free
-    cdef unsigned char[::1] is_free
-    cdef double[:, ::1] free_rows
-    # R' R is the free rows' shifted kernel. `ones` and `column` solve R' x = 1 and R' x = the
-    # entering row's part of that kernel.
-    cdef double[:, ::1] R
-    cdef double[::1] ones, column, direction, spill
-    cdef int[:, ::1] listed_rows
-    cdef double[:, ::1] listed_keys
-    cdef Shortlist rising, falling
-
-    def __init__(self, const double[:, ::1] rows, bint precomputed):
-        cdef int i, n = rows.shape[0], listed = 4 + n // 100
-        self.rows, self.precomputed = rows, precomputed
-        self.n_rows, self.width = n, rows.shape[1]
-        self.capacity = min(n, self.width + 1)
-        self.lower, self.upper, self.diagonal, self.values, self.priced = np.zeros((5, n))
-        self.ones, self.column, self.direction, self.spill = np.empty((4, self.capacity))
-        self.weights = np.empty(self.width)
-        self.free = np.empty(self.capacity, np.intc)
-        self.is_free = np.empty(n, np.uint8)
-        self.free_rows = np.empty((1 if precomputed else self.capacity, self.width))
-        self.R = np.empty((self.capacity, self.capacity))
-        self.listed_rows, self.listed_keys = np.empty((2, listed), np.intc), np.empty((2, listed))
-        self.rising = Shortlist(0, listed, &self.listed_rows[0, 0], &self.listed_keys[0, 0])
-        self.falling = Shortlist(0, listed, &self.listed_rows[1, 0], &self.listed_keys[1, 0])
-        for i in range(n):
-            self.diagonal[i] = rows[i, i] if precomputed else self.dot(i, self.row(i))
-            self.shift += self.diagonal[i] / n
-        if self.shift <= 0:
-            self.shift = 1
-
-    cdef inline double* row(self, int i) noexcept nogil:
-        return <double*>&self.rows[i, 0]
-
-    cdef inline double dot(self, int i, double* vector) noexcept nogil:
-        return ddot(&self.width, self.row(i), &ONE, vector, &ONE)
-
-    cdef inline bint can_rise(self, int i) noexcept nogil:
-        return self.beta[i] < self.upper[i]
-
-    cdef inline bint can_fall(self, int i) noexcept nogil:
-        return self.beta[i] > self.lower[i]
-
-    cdef inline void add(self, int i, double change) noexcept nogil:
-        cdef double value = self.beta[i] + change
-        cdef double slack = ROUNDING * (fabs(self.beta[i]) + fabs(change))
-        if value + slack >= self.upper[i]:
-            value = self.upper[i]
-        elif value - slack <= self.lower[i]:
-            value = self.lower[i]
-        self.beta[i] = value
-
-    cdef inline double slope(self, int i) noexcept nogil:
-        """How far the row's score is above its target."""
-        cdef double value = self.dot(i, self.beta if self.precomputed else &self.weights[0])
-        return value + self.intercept - self.targets[i]
-
-    cdef double price(self) noexcept nogil:
-        """List the rows that most want to rise and to fall; return the worst pair's conflict."""
-        cdef int i
-        cdef double change, gradient
-        if self.precomputed:
-            for i in range(self.n_rows):
-                change = self.beta[i] - self.priced[i]
-                if change:
-                    daxpy(&self.width, &change, self.row(i), &ONE, &self.values[0], &ONE)
-                    self.priced[i] = self.beta[i]
-        else:
-            dgemv("T", &self.width, &self.n_rows, &UNIT, self.row(0), &self.width,
-                  &self.weights[0], &ONE, &ZERO, &self.values[0], &ONE)
-        self.rising.size = self.falling.size = 0
-        for i in range(self.n_rows):
-            gradient = self.values[i] - self.targets[i]
-            if self.can_rise(i):
-                offer(&self.rising, i, -gradient)
-            if self.can_fall(i):
-                offer(&self.falling, i, gradient)
-        if not (self.rising.size and self.falling.size):
-            return 0
-        return self.rising.keys[0] + self.falling.keys[0]
-
-    cdef void release(self, int at) noexcept nogil:
-        """Drop a free row, by Givens rotations that carry `ones` and `column` along."""
-        cdef int i, j, last = self.n_free - 1
-        cdef double norm, cos, sin, entry
-        cdef double spilt_one = self.ones[at], spilt_column = self.column[at]
-        cdef double* spill = &self.spill[0]
-        cdef double* above
-        cdef double* below
-        self.is_free[self.free[at]] = False
-        self.n_free = last
-        if at == last:
-            return
-        memmove(&spill[at], &self.R[at, at + 1], sizeof(double) * (last - at))
-        for i in range(at):
-            memmove(&self.R[i, at], &self.R[i, at + 1], sizeof(double) * (last - at))
-        for i in range(at, last):
-            above, below = &self.R[i, 0], &self.R[i + 1, 1]
-            norm = sqrt(below[i] * below[i] + spill[i] * spill[i])
-            cos, sin = below[i] / norm, spill[i] / norm
-            above[i] = norm
-            for j in range(i + 1, last):
-                entry = below[j]
-                above[j] = cos * entry + sin * spill[j]
-                spill[j] = cos * spill[j] - sin * entry
-            self.ones[i] = cos * self.ones[i + 1] + sin * spilt_one
-            spilt_one = cos * spilt_one - sin * self.ones[i + 1]
-            self.column[i] = cos * self.column[i + 1] + sin * spilt_column
-            spilt_column = cos * spilt_column - sin * self.column[i + 1]
-            self.free[i] = self.free[i + 1]
-        if not self.precomputed:
-            memmove(&self.free_rows[at, 0], &self.free_rows[at + 1, 0],
-                    sizeof(double) * self.width * (last - at))
-
-    cdef Border border(self, int j) noexcept nogil:
-        cdef int i
-        cdef Border sums = Border(self.diagonal[j] + self.shift, 0, 0)
-        for i in range(self.n_free):
-            sums.pivot -= self.column[i] * self.column[i]
-            sums.overlap += self.column[i] * self.ones[i]
-            sums.norm += self.ones[i] * self.ones[i]
-        return sums
-
-    cdef void admit(self, int j, Border sums, double least) noexcept nogil:
-        """Make row j free, unless it depends on the free rows."""
-        cdef int i, at = self.n_free
-        if at == self.capacity or sums.pivot <= least * (self.diagonal[j] + self.shift):
-            return
-        for i in range(at):
-            self.R[i, at] = self.column[i]
-        self.R[at, at] = sqrt(sums.pivot)
-        self.ones[at] = (1 - sums.overlap) / self.R[at, at]
-        self.free[at], self.is_free[j] = j, True
-        if not self.precomputed:
-            memmove(&self.free_rows[at, 0], self.row(j), sizeof(double) * self.width)
-        self.n_free += 1
-
-    cdef void solve_column(self, int j) noexcept nogil:
-        cdef int i
-        if self.precomputed:
-            for i in range(self.n_free):
-                self.column[i] = self.rows[j, self.free[i]]
-        else:
-            dgemv("T", &self.width, &self.n_free, &UNIT, &self.free_rows[0, 0], &self.width,
-                  self.row(j), &ONE, &ZERO, &self.column[0], &ONE)
-        for i in range(self.n_free):
-            self.column[i] += self.shift
-        dtrsv("L", "N", "N", &self.n_free, &self.R[0, 0], &self.capacity, &self.column[0], &ONE)
-
-    cdef int follow(self, double drift, double* step) except -2 nogil:
-        """Move the free rows by `step` times the change that offsets `column`, as the intercept
-        drifts. If one meets a bound first, shorten `step` and return its place; else -1.
-        """
-        cdef int i, k, blocker = -1
-        cdef double rate, room, length = fabs(step[0]), sense = -1 if step[0] < 0 else 1
-        self.n_steps += 1
-        poll_interrupt(&self.work, 4.0 * (self.n_free + 10) * (self.n_free + self.width))
-        for i in range(self.n_free):
-            self.direction[i] = -sense * (self.column[i] + drift * self.ones[i])
-        dtrsv("L", "T", "N", &self.n_free, &self.R[0, 0], &self.capacity, &self.direction[0], &ONE)
-        for i in range(self.n_free):
-            k, rate = self.free[i], self.direction[i]
-            room = fabs((&self.upper[0] if rate > 0 else &self.lower[0])[k] - self.beta[k])
-            if room < length * fabs(rate):
-                length, blocker = room / fabs(rate), i
-        for i in range(self.n_free):
-            self.add(self.free[i], length * self.direction[i])
-        if not self.precomputed:
-            dgemv("N", &self.width, &self.n_free, &length, &self.free_rows[0, 0], &self.width,
-                  &self.direction[0], &ONE, &UNIT, &self.weights[0], &ONE)
-        step[0] = sense * length
-        self.intercept += step[0] * drift
-        return blocker
-
-    cdef int enter(self, int j, double slope) except -1 nogil:
-        """Move row j against its slope, as far as lowers the objective."""
-        cdef int blocker
-        cdef Border sums
-        cdef double drift, curvature, step, bound = self.lower[j] if slope > 0 else self.upper[j]
-        self.solve_column(j)
-        while self.n_free:
-            sums = self.border(j)
-            drift = (1 - sums.overlap) / sums.norm
-            curvature = max(sums.pivot, 0.0) + drift * (1 - sums.overlap)
-            step = bound - self.beta[j]
-            if curvature * fabs(step) > fabs(slope):
-                step = -slope / curvature
-            blocker = self.follow(drift, &step)
-            self.add(j, step)
-            if not self.precomputed:
-                daxpy(&self.width, &step, self.row(j), &ONE, &self.weights[0], &ONE)
-            slope += step * curvature
-            if blocker < 0:
-                if self.beta[j] != bound:
-                    self.admit(j, sums, LEAST_PIVOT)
-                return 0
-            self.release(blocker)
-        # The sum holds a lone row still, so the intercept moves in its place.
-        self.intercept -= slope
-        self.admit(j, self.border(j), LEAST_PIVOT)
-        return 0
-
-    cdef bint enter_if_steep(self, int j, double least) except -1 nogil:
-        cdef double slope
-        if self.is_free[j]:
-            return False
-        slope = self.slope(j)
-        if fabs(slope) > least and (self.can_fall(j) if slope > 0 else self.can_rise(j)):
-            self.enter(j, slope)
-            return True
-        return False
-
-    cdef int refactor(self) except -1 nogil:
-        """Free the rows between their bounds. It clears the rounding that updates have left."""
-        cdef int i
-        self.n_free = 0
-        memset(&self.is_free[0], 0, self.n_rows)
-        for i in range(self.n_rows):
-            if self.can_rise(i) and self.can_fall(i):
-                poll_interrupt(&self.work, 2.0 * self.n_free * (self.n_free + self.width))
-                self.solve_column(i)
-                self.admit(i, self.border(i), LEAST_STARTING_PIVOT)
-        return 0
-
-    cdef int restore(self) except -1 nogil:
-        """Put the free rows on their margins, releasing those that meet a bound on the way."""
-        cdef int i, blocker
-        cdef Border sums
-        cdef double step, left = 1
-        if not self.precomputed:
-            dgemv("N", &self.width, &self.n_rows, &UNIT, self.row(0), &self.width, self.beta, &ONE,
-                  &ZERO, &self.weights[0], &ONE)
-        for i in range(self.n_free):
-            self.column[i] = self.slope(self.free[i])
-        dtrsv("L", "N", "N", &self.n_free, &self.R[0, 0], &self.capacity, &self.column[0], &ONE)
-        while self.n_free:
-            sums, step = self.border(0), left
-            blocker = self.follow(-sums.overlap / sums.norm, &step)
-            if blocker < 0:
-                break
-            left -= step
-            self.release(blocker)
-        return 0
-
-    cdef double solve(self, double tol, long max_steps) except? -1 nogil:
-        cdef int i, refactored = 0
-        cdef bint moved
-        cdef double conflict, least
-        self.n_steps = 0
-        if not self.n_free:
-            self.refactor()
-        self.restore()
-        while True:
-            conflict = self.price()
-            poll_interrupt(&self.work, <double>self.n_rows * self.width)
-            if conflict <= tol or self.n_steps >= max_steps or refactored > 3:
-                break
-            moved, least = False, conflict / 8
-            for i in range(self.rising.capacity):
-                if i < self.rising.size:
-                    moved |= self.enter_if_steep(self.rising.rows[i], least)
-                if i < self.falling.size:
-                    moved |= self.enter_if_steep(self.falling.rows[i], least)
-            if not moved:
-                refactored += 1
-                self.refactor()
-                self.restore()
-        if self.rising.size and self.falling.size:
-            self.intercept = (self.rising.keys[0] - self.falling.keys[0]) / 2
-        return max(conflict, 0.0)
+include "svm_dual.pxi"
+include "svm_descent.pxi"
+include "svm_active_set.pxi"
 
 
 def solve_svms(
@@ -351,27 +28,45 @@ def solve_svms(
     double tol,
     long max_steps,
 ):
-    """Solve one problem per entry of `C`, each from the last one's solution.
+    """Solve one problem per entry of `C`: the first from `start`, each other from the last.
 
-    `rows` holds features, or the kernel matrix. Problem k bounds beta by ``C[k] * reach``, and
-    `start` is feasible for the first. Returns each problem's beta, intercept, number of steps,
-    and largest violation of the optimality conditions, in units of the margin.
+    `rows` holds features, or the kernel matrix. Problem k bounds beta by ``C[k] * reach``. Returns
+    each problem's beta, intercept, number of exact steps, and largest violation of the optimality
+    conditions, in units of the margin.
     """
     cdef int i, k, n_problems = C.shape[0]
+    cdef bint near = False
+    cdef double before, scale = 1
+    cdef const double* last = &start[0]
     cdef _ActiveSet solver = _ActiveSet(rows, precomputed)
+    cdef _Descent descent = _Descent(solver)
     results = (np.empty((n_problems, rows.shape[0])), np.empty(n_problems),
                np.empty(n_problems, np.int64), np.empty(n_problems))
     cdef double[:, ::1] beta = results[0]
     cdef double[::1] intercept = results[1], violation = results[3]
     cdef long long[::1] n_steps = results[2]
     with nogil:
+        descent.copy_rows()
         for k in range(n_problems):
             solver.beta, solver.targets = &beta[k, 0], &targets[k, 0]
-            for i in range(solver.n_rows):
-                solver.lower[i] = C[k] * min(reach[i], 0.0)
-                solver.upper[i] = C[k] * max(reach[i], 0.0)
-                beta[k, i] = 0
-                solver.add(i, beta[k - 1, i] * (C[k] / C[k - 1]) if k else start[i])
+            if k:
+                last, scale = &beta[k - 1, 0], C[k] / C[k - 1]
+            if k and scale == 1:
+                memcpy(solver.beta, last, sizeof(double) * solver.n_rows)
+            else:
+                for i in range(solver.n_rows):
+                    solver.lower[i] = C[k] * min(reach[i], 0.0)
+                    solver.upper[i] = C[k] * max(reach[i], 0.0)
+                solver.begin(last, scale)
+                near, solver.n_free = False, 0
+            before = solver.objective()
+            # Where one problem was near the last, so are the others at that C.
+            near = near or not descent.improve(solver.n_free)
+            if not near:
+                solver.n_free = 0
+                # Single precision can fail on badly scaled features.
+                if not solver.objective() < before:
+                    solver.begin(last, scale)
             violation[k] = solver.solve(tol, max_steps)
             intercept[k], n_steps[k] = solver.intercept, solver.n_steps
     return results

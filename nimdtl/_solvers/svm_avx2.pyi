@@ -1,0 +1,1 @@
+from nimdtl._solvers.svm import *  # noqa: F403
