@@ -65,7 +65,7 @@ def _names_by_id(table: pd.DataFrame, source: str) -> dict[int, str]:
     cells = table[id_key]
     numbers = pd.to_numeric(cells, errors="coerce")
     for cell, number, name in zip(cells, numbers, table[name_key], strict=True):
-        if pd.isna(name) or not (name := str(name).strip()):
+        if pd.isna(name) or not (name := " ".join(str(name).split())):
             continue
         if pd.isna(number) or number % 1:
             raise ValueError(f"{source} gives {name!r} the id {cell!r}. Ids are whole numbers.")

@@ -1,25 +1,21 @@
 """Measuring many scans: in parallel, from a cache, and past the ones that fail."""
 
 import warnings
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any
 
-import joblib
 import numpy as np
 import pandas as pd
 from nibabel.spatialimages import SpatialImage
 from tqdm.auto import tqdm
 
-import nimdtl
-from nimdtl._images import DAMAGE, file_stamp
+from nimdtl._images import DAMAGE
 from nimdtl._parallel import map_jobs
-from nimdtl.maskers._overlap import Floats
+from nimdtl.maskers._cache import FeatureCache, load_rows, save_rows
 from nimdtl.maskers._reading import Scan
+from nimdtl.maskers._recipe import Recipe, Row
 from nimdtl.maskers._scans import describe, is_absent
-from nimdtl.maskers._volumes import Volume
 
 _SCANS_PER_JOB = 16
 _MIN_JOBS = 16
@@ -63,29 +59,6 @@ class ScanError(ValueError):
         return "\n".join([heading, *failures.values()])
 
 
-@dataclass(frozen=True)
-class Row:
-    """One volume's result. `remark` is why it has no values, or else a doubt about them."""
-
-    values: Floats | None = None
-    coverage: Floats | None = None
-    remark: str | None = None
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """How to measure a scan.
-
-    `settings` holds all that the result depends on besides the scan. `series_refusal` says why a
-    4D file is refused, if it is.
-    """
-
-    measure: Callable[[Volume], Row]
-    settings: tuple[Any, ...]
-    series_refusal: str | None
-    needs_orientation: bool
-
-
 def extract(
     scans: list[Any],
     recipe: Recipe,
@@ -97,7 +70,7 @@ def extract(
     progress: str | None,
 ) -> Extraction:
     """Measure every scan that can be measured."""
-    job = partial(_measure_batch, recipe=recipe, cached=_cache(memory, recipe))
+    job = partial(_measure_batch, recipe=recipe, cache=FeatureCache.of(memory, recipe))
     size = int(np.clip(len(scans) // _MIN_JOBS, 1, _SCANS_PER_JOB))
     batches = [scans[start : start + size] for start in range(0, len(scans), size)]
     results: list[list[Row]] = []
@@ -129,24 +102,11 @@ def extract(
     return Extraction(next(tables), next(tables), labels, places, failures)
 
 
-def _cache(memory: Any, recipe: Recipe) -> Callable[..., list[Row]] | None:
-    if memory is None:
-        return None
-    if not hasattr(memory, "cache"):
-        memory = joblib.Memory(Path(memory).expanduser().absolute(), verbose=0)
-    cached = memory.cache(_measure_volumes, ignore=["scan", "recipe"])
-    # The first call records the function's code, which workers would otherwise race to write.
-    cached.check_call_in_cache(None, None)
-    return partial(cached, settings=joblib.hash((nimdtl.__version__, recipe.settings)))
+def _measure_batch(scans: list[Any], recipe: Recipe, cache: FeatureCache | None) -> list[list[Row]]:
+    return [_measure_scan(scan, recipe, cache) for scan in scans]
 
 
-def _measure_batch(
-    scans: list[Any], recipe: Recipe, cached: Callable[..., list[Row]] | None
-) -> list[list[Row]]:
-    return [_measure_scan(scan, recipe, cached) for scan in scans]
-
-
-def _measure_scan(scan: Any, recipe: Recipe, cached: Callable[..., list[Row]] | None) -> list[Row]:
+def _measure_scan(scan: Any, recipe: Recipe, cache: FeatureCache | None) -> list[Row]:
     if is_absent(scan):
         return [Row(remark="it is missing. Leave its row out.")]
     if not isinstance(scan, str | SpatialImage):
@@ -156,21 +116,23 @@ def _measure_scan(scan: Any, recipe: Recipe, cached: Callable[..., list[Row]] | 
         if recipe.series_refusal and opened.n_volumes > 1:
             return [Row(remark=f"it has {opened.n_volumes} volumes. {recipe.series_refusal}")]
         # An image object may have been changed since it was read from its file.
-        if cached is None or not isinstance(scan, str):
-            return _measure_volumes(opened, recipe)
-        return cached(opened, recipe, stamps=list(map(file_stamp, opened.files)))
+        entry = cache.entry(opened.files) if cache and isinstance(scan, str) else None
+        if entry and (rows := load_rows(entry)):
+            return rows
+        rows = _measure_volumes(opened, recipe)
     except FileNotFoundError:
         return [Row(remark="there is no such file, or it cannot be opened. Check the path.")]
     except DAMAGE as error:
         return [Row(remark=f"it cannot be read ({error}). Replace it with a sound copy.")]
     except ValueError as error:
         return [Row(remark=str(error))]
+    # A full disk is no fault of the scan, and must not get it left out.
+    if entry:
+        save_rows(entry, rows)
+    return rows
 
 
-def _measure_volumes(
-    scan: Scan, recipe: Recipe, settings: Any = None, stamps: Any = None
-) -> list[Row]:
-    """The cache tells results apart by `settings` and `stamps` alone."""
+def _measure_volumes(scan: Scan, recipe: Recipe) -> list[Row]:
     if recipe.needs_orientation and not scan.has_orientation:
         raise ValueError(
             "its header gives no orientation (sform and qform codes are 0), so left and right "

@@ -5,7 +5,7 @@ import mmap
 import os
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -24,32 +24,47 @@ _TRUNCATED = "the file is shorter than its header says"
 _MAX_GZIP_RATIO = 1032
 _GZIP_WINDOW = 31
 _HEADER_BYTES = 352
+# Most scans are smaller, and are read in one call. Each call hands the GIL to another thread.
+_READ_AHEAD = 2**23
 # How the header of a single-file NIfTI-1 image without extensions ends.
 _PLAIN_NIFTI = b"n+1" + bytes(5)
+# What differs from scan to scan in a study's headers: scaling, display range and description.
+_OWN_FIELDS = slice(112, 120), slice(124, 132), slice(140, 252)
 
 
 @dataclass(frozen=True)
 class Scan:
-    """An image, and the file that holds its voxels if they can be read from it directly."""
+    """An image, and the file that holds its voxels if they can be read from it directly.
+
+    With such a file, `scaling` is its slope and intercept, and `image` serves for the rest.
+    `packed` is all of a gzip file, if it was read along with the header.
+    """
 
     image: SpatialImage
-    voxel_file: str | None
+    voxel_file: str | None = None
+    scaling: tuple[float, float] = (1, 0)
+    packed: bytes = field(default=b"", repr=False)
 
     @classmethod
     def open(cls, source: str | SpatialImage) -> "Scan":
         if isinstance(source, str) and source.endswith((".nii", ".nii.gz")):
+            gzipped = source.endswith(".gz")
             with Path(source).open("rb", buffering=0) as file:
-                start = file.read(2 * _HEADER_BYTES)
-            if source.endswith(".gz"):
-                start = zlib.decompressobj(_GZIP_WINDOW).decompress(start, _HEADER_BYTES)
-            header = start[:_HEADER_BYTES]
+                header = start = file.read(_READ_AHEAD if gzipped else _HEADER_BYTES)
+            if gzipped:
+                inflater = zlib.decompressobj(_GZIP_WINDOW)
+                header = inflater.decompress(start[: 2 * _HEADER_BYTES], _HEADER_BYTES)
             if len(header) == _HEADER_BYTES and header.endswith(_PLAIN_NIFTI):
-                return cls(_parse_header(header), source)
+                image, scaling = _read_header(header)
+                is_whole = gzipped and len(start) < _READ_AHEAD
+                return cls(image, source, scaling, start if is_whole else b"")
         image = open_image(source)
         proxy: Any = image.dataobj
         # Subclasses of the proxy scale their voxels in ways of their own.
         direct = type(proxy) is ArrayProxy and isinstance(proxy.file_like, str | os.PathLike)
-        return cls(image, os.fspath(proxy.file_like) if direct else None)
+        if not direct:
+            return cls(image)
+        return cls(image, os.fspath(proxy.file_like), (proxy.slope, proxy.inter))
 
     @property
     def n_volumes(self) -> int:
@@ -78,21 +93,35 @@ class Scan:
             return
         shape = tuple(map(int, proxy.shape[:3]))
         size = math.prod(shape) * proxy.dtype.itemsize
-        for block in _blocks(Path(self.voxel_file), int(proxy.offset), size, self.n_volumes):
+        path, offset = Path(self.voxel_file), int(proxy.offset)
+        for block in _blocks(path, offset, size, self.n_volumes, self.packed):
             stored = np.frombuffer(block, proxy.dtype).reshape(shape, order=proxy.order)
-            yield Volume.of(stored, affine, proxy.slope, proxy.inter)
+            yield Volume.of(stored, affine, *self.scaling)
+
+
+def _read_header(header: bytes) -> tuple[SpatialImage, tuple[float, float]]:
+    """An image that stands for all whose headers are alike, and this one's scaling."""
+    shared = bytearray(header)
+    for own in _OWN_FIELDS:
+        shared[own] = bytes(own.stop - own.start)
+    image: Any = _parse_header(bytes(shared))
+    fields = Nifti1Header(header[: Nifti1Header.sizeof_hdr], image.header.endianness, check=False)
+    slope, intercept = fields.get_slope_inter()
+    return image, (1, 0) if slope is None else (slope, intercept)
 
 
 @lru_cache(maxsize=8)
 def _parse_header(header: bytes) -> SpatialImage:
-    """A study's scans often share a header, and parsing it takes a third as long as the sums."""
+    """A study's scans often share a header, and parsing it takes as long as the sums."""
     return open_image(Nifti1Image.from_bytes(header))
 
 
-def _blocks(path: Path, offset: int, size: int, count: int) -> Iterator[bytes | memoryview]:
+def _blocks(
+    path: Path, offset: int, size: int, count: int, packed: bytes
+) -> Iterator[bytes | memoryview]:
     """`count` runs of `size` bytes, from `offset` into the file as it is when decompressed."""
     end = offset + size * count
-    suffix, on_disk = path.suffix.lower(), path.stat().st_size
+    suffix, on_disk = path.suffix.lower(), len(packed) or path.stat().st_size
     plain, gzipped = suffix not in ImageOpener.compress_ext_map, suffix in (".gz", ".mgz")
     if (plain and end > on_disk) or (gzipped and end > on_disk * _MAX_GZIP_RATIO):
         raise EOFError(_TRUNCATED)
@@ -102,7 +131,7 @@ def _blocks(path: Path, offset: int, size: int, count: int) -> Iterator[bytes | 
         yield memoryview(content)[offset:]
         return
     if count == 1 and gzipped and on_disk < 2 * end:
-        packed = path.read_bytes()
+        packed = packed or path.read_bytes()
         # libdeflate stops after one gzip member. A file ends with the length of its last member,
         # so a file of several members fails one of these tests, and is streamed.
         if int.from_bytes(packed[-4:], "little") == end:

@@ -77,3 +77,8 @@ def test_a_bids_table_beside_the_image(tmp_path):
 def test_refusals(lut, cause):
     with pytest.raises(ValueError, match=cause):
         load_atlas(labels(1, 3), lut)
+
+
+def test_a_no_break_space_is_a_space(tmp_path):
+    (tmp_path / "names.csv").write_text("index,name\n1,Left\u00a0Amygdala\n", encoding="utf-8")
+    assert load_atlas(labels(1), tmp_path / "names.csv").names == ["Left Amygdala"]

@@ -1,5 +1,7 @@
+import errno
 import os
 import pickle
+from pathlib import Path
 
 import joblib
 import nibabel as nib
@@ -96,3 +98,33 @@ def test_memory_sees_a_changed_atlas_or_setting(tmp_path, line, two_regions):
         fresh = masker.fit_transform(tmp_path / "scan.nii")
         masker.set_params(memory=str(tmp_path / "cache"))
         np.testing.assert_array_equal(masker.fit_transform(tmp_path / "scan.nii"), fresh)
+
+
+@pytest.mark.parametrize("damage", [lambda text: text[:-9], lambda text: bytes(len(text))])
+def test_a_damaged_entry_is_measured_again(paths, two_regions, tmp_path, reads, damage):
+    masker = GMMasker(two_regions, "mean", memory=tmp_path / "cache").fit()
+    masker.transform(paths)
+    entry = next((tmp_path / "cache").rglob("*.json"))
+    entry.write_bytes(damage(entry.read_bytes()))
+    reads.clear()
+    assert masker.transform(paths).tolist() == EXPECTED
+    assert len(reads) == 1
+
+
+@pytest.mark.parametrize("kind", [str, Path])
+def test_joblib_clears_the_entries(paths, two_regions, tmp_path, reads, kind):
+    memory = joblib.Memory(kind(tmp_path / "cache"), verbose=0)
+    masker = GMMasker(two_regions, "mean", memory=memory).fit()
+    masker.transform(paths[0])
+    memory.clear(warn=False)
+    masker.transform(paths[0])
+    assert len(reads) == 2
+
+
+def test_a_full_disk_is_not_blamed_on_the_scan(paths, two_regions, tmp_path, monkeypatch):
+    def full(path, content):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(Path, "write_bytes", full)
+    with pytest.raises(OSError, match=r"No space left on device.*cache"):
+        GMMasker(two_regions, "mean", memory=tmp_path / "cache").fit().extract(paths)

@@ -157,3 +157,31 @@ def test_no_damaged_header_stops_the_run(tmp_path, kind, name):
     found = MASKER.extract(paths)
     assert len(found.scans) == len(paths)
     assert all(message.startswith(str(paths[row])) for row, message in found.failures.items())
+
+
+@given(
+    st.sampled_from([0, np.nan, np.inf]) | st.floats(-8, 8, width=32),
+    st.floats(-8, 8, width=32),
+    st.binary(max_size=80),
+)
+def test_headers_that_differ_in_scaling_agree_with_nibabel(tmp_path_factory, slope, inter, remark):
+    path = tmp_path_factory.mktemp("scaled") / "scan.nii"
+    path.write_bytes(with_header(scl_slope=slope, scl_inter=inter, descrip=remark, cal_max=inter))
+    voxels = nib.load(path).get_fdata()
+    expected = [voxels[k == LABELS].mean() for k in (1, 2, 3)]
+    np.testing.assert_allclose(MASKER.transform(path), expected, atol=1e-9)
+
+
+def test_a_slope_without_an_intercept_is_damage(tmp_path):
+    (tmp_path / "scan.nii").write_bytes(with_header(scl_slope=2, scl_inter=np.nan))
+    with pytest.raises(ScanError, match=r"cannot be read.*invalid intercept"):
+        MASKER.transform(tmp_path / "scan.nii")
+
+
+def test_a_gzip_file_past_the_first_read(tmp_path):
+    noise = np.random.default_rng(0).random((110, 110, 110))
+    nib.Nifti1Image(noise, AFFINE).to_filename(tmp_path / "scan.nii.gz")
+    assert (tmp_path / "scan.nii.gz").stat().st_size > 2**23
+    expected = [noise[:4, :5, :6][k == LABELS].mean() for k in (1, 2, 3)]
+    masker = GMMasker(MASKER.atlas_, "mean", check_scans=False).fit()
+    np.testing.assert_allclose(masker.transform(tmp_path / "scan.nii.gz"), expected)

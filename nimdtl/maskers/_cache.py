@@ -1,0 +1,61 @@
+"""Scans' features on disk, under names that change with anything that could change them."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import joblib
+import numpy as np
+
+import nimdtl
+from nimdtl._files import atomic_path
+from nimdtl._images import file_stamp
+from nimdtl.maskers._recipe import Recipe, Row
+
+
+@dataclass(frozen=True)
+class FeatureCache:
+    """One small file per scan.
+
+    `joblib.Memory` makes a folder and two files for each, which takes as long as measuring it.
+    """
+
+    folder: Path
+
+    @classmethod
+    def of(cls, memory: Any, recipe: Recipe) -> "FeatureCache | None":
+        location = getattr(memory, "location", memory)
+        if location is None:
+            return None
+        settings = joblib.hash((nimdtl.__version__, recipe.settings))
+        # Where `joblib.Memory.clear` finds it.
+        folder = Path(location).expanduser().absolute() / "joblib" / f"nimdtl-{settings}"
+        folder.mkdir(parents=True, exist_ok=True)
+        return cls(folder)
+
+    def entry(self, files: list[str]) -> Path:
+        """Where the features of an image in these files are, or are to go."""
+        stamps = ascii([file_stamp(file) for file in files])
+        return self.folder / f"{hashlib.sha256(stamps.encode()).hexdigest()[:32]}.json"
+
+
+def load_rows(entry: Path) -> list[Row] | None:
+    """The stored rows, or None if there are none or their file is damaged."""
+    try:
+        return [
+            Row(*(np.frombuffer(bytes.fromhex(array), "<f8") for array in arrays), remark=remark)
+            for remark, *arrays in json.loads(entry.read_bytes())
+        ]
+    except (FileNotFoundError, ValueError):
+        return None
+
+
+def save_rows(entry: Path, rows: list[Row]) -> None:
+    def spelt(row: Row) -> list[str]:
+        arrays = (array for array in (row.values, row.coverage) if array is not None)
+        return [array.astype("<f8").tobytes().hex() for array in arrays]
+
+    with atomic_path(entry) as draft:
+        draft.write_bytes(json.dumps([[row.remark, *spelt(row)] for row in rows]).encode())
