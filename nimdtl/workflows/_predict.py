@@ -16,10 +16,9 @@ from nimdtl._feature_names import (
 )
 from nimdtl._tables import write_table
 from nimdtl._warnings import UnlikeTrainingWarning
-from nimdtl._wrappers import find_attribute, parts_of
+from nimdtl._wrappers import columns_named, find_attribute
 from nimdtl.cohort import Cohort, read_cohort
 from nimdtl.cohort._ledger import some_of
-from nimdtl.confounds._columns import as_names
 from nimdtl.decoding import region_contributions
 from nimdtl.evaluation import dask_cluster
 from nimdtl.persistence import load_model
@@ -107,9 +106,8 @@ def predict_cohort(
 
 def _read(estimator: Any, wanted: list[str], participants: Any, sources: dict[str, Any]) -> Cohort:
     """Read what the model takes from tables, under the names that it knows."""
-    settings = [part.get_params(deep=False) for part in parts_of(estimator)]
-    site = next((own["site"] for own in settings if own.get("site")), None)
-    confounds = [name for own in settings for name in as_names(own.get("confounds"))]
+    site = next(iter(columns_named(estimator, "site")), None)
+    confounds = columns_named(estimator, "confounds")
     clinical = [without_modality(n, CLINICAL) for n in wanted if modality_of(n) == CLINICAL]
     others = [n for n in wanted if n not in (site, *confounds) and modality_of(n) != CLINICAL]
     features, columns = sources.get("features"), None

@@ -1,0 +1,16 @@
+from .classifiers import MDTCClassifier as MDTCClassifier
+from .classifiers import MDTLClassifier as MDTLClassifier
+from .classifiers import OTTransferClassifier as OTTransferClassifier
+from .classifiers import StageTransferClassifier as StageTransferClassifier
+from .decoding import MDTLDecoder as MDTLDecoder
+from .decoding import OTTransferDecoder as OTTransferDecoder
+from .decoding import RegionDecoder as RegionDecoder
+from .decoding import StageTransferDecoder as StageTransferDecoder
+from .evaluation import compare as compare
+from .maskers import FDGMasker as FDGMasker
+from .maskers import GMMasker as GMMasker
+from .maskers import MultimodalMasker as MultimodalMasker
+from .persistence import load_model as load_model
+from .persistence import save_model as save_model
+
+__version__: str
