@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import zlib
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,9 @@ from nibabel.spatialimages import HeaderDataError, SpatialImage
 from nibabel.wrapstruct import WrapStructError
 
 MAX_VOXELS = 512**3
+IMAGE_SUFFIXES = (".nii", ".hdr", ".img", ".mgz", ".mgh", ".mnc")
+# As a pattern, with the compression that nibabel takes off.
+IMAGE_ENDING = rf"(?i:(?:{'|'.join(map(re.escape, IMAGE_SUFFIXES))})(?:\.gz|\.bz2)?)$"
 
 # What nibabel and the decompressors raise on a damaged file.
 DAMAGE = (
@@ -28,6 +32,11 @@ DAMAGE = (
     OSError,
     OverflowError,
 )
+
+
+def is_image_name(name: str) -> bool:
+    """Whether a file's name ends as an image's does."""
+    return re.search(IMAGE_ENDING, name) is not None
 
 
 def file_stamp(path: str | os.PathLike[str]) -> tuple[str, int, int, int]:

@@ -48,6 +48,20 @@ def parts_of(model: Any) -> Iterator[Any]:
         yield from parts_of(model.get_params(deep=False))
 
 
+def columns_named(model: Any, *settings: str) -> list[Any]:
+    """The columns that these settings name, in a model or in any of its steps."""
+
+    def names_in(value: Any) -> Iterator[Any]:
+        if isinstance(value, str | Integral):
+            yield value
+        elif isinstance(value, list | tuple | set | np.ndarray | pd.Index):
+            for item in value:
+                yield from names_in(item)
+
+    own = [part.get_params(deep=False) for part in parts_of(model)]
+    return list(dict.fromkeys(names_in([one.get(key) for one in own for key in settings])))
+
+
 def wants_groups(step: Any, method: str = "fit") -> bool:
     """Whether an estimator or splitter, or anything inside it, asks for `groups`."""
     try:

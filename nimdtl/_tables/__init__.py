@@ -1,6 +1,6 @@
 """Tables as people save them: read as text, turned into numbers on request, written safely."""
 
-from nimdtl._tables.files import read_rows, read_table, write_table
+from nimdtl._tables.files import SPREADSHEET_SUFFIXES, read_rows, read_table, write_table
 from nimdtl._tables.values import (
     cell_text,
     find_column,
@@ -15,6 +15,7 @@ from nimdtl._tables.values import (
 )
 
 __all__ = [
+    "SPREADSHEET_SUFFIXES",
     "cell_text",
     "find_column",
     "is_numeric",

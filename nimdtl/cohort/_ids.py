@@ -11,13 +11,15 @@ from functools import lru_cache
 from itertools import takewhile
 from pathlib import PurePath
 
+from nimdtl._images import IMAGE_ENDING
+
 _VISIT = r"ses-[a-z0-9]+|mr\d+|mr_d\d+|(?:visit|tp|v)-?\d+|m\d{2,3}|bl|baseline"
 _ID_AND_VISIT = re.compile(rf"(.*\d.*?|sub-.+?)[_-]({_VISIT})", re.I)
 _VISIT_WORD = re.compile(rf"(?<![a-z0-9])(?:{_VISIT})(?![a-z0-9])", re.I)
 _STUDY_ID = re.compile(
     r"sub-(?!\d{3}_S_|OAS\d_)[A-Za-z0-9]+(?:[-_]\d+(?![A-Za-z0-9]))*|\d{3}_S_\d{4,5}|OAS\d_?\d{4}"
 )
-_EXTENSION = re.compile(r"\.(?:nii|img|hdr|mgz|mgh|mnc|tsv|csv|xml|mat)(?:\.gz)?$", re.I)
+_EXTENSION = re.compile(rf"{IMAGE_ENDING}|\.(?:tsv|csv|xml|mat)(?:\.gz)?$", re.I)
 _TOOL_PREFIX = re.compile(r"^(?:s\d*)?(?:mw(?=mw))?(?:m0?)?wr?[cp][123]_?")
 _TOOL_SUFFIX = re.compile(
     r"(?:[_-](?:struc|to_template|T1w?|mprage|gm|wm|csf|mod|probseg|fdg|pet|suvr))+$", re.I

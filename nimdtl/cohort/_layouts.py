@@ -8,12 +8,13 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from nimdtl._images import IMAGE_SUFFIXES, is_image_name
 from nimdtl.cohort._ids import person_key, stem
 
 Files = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 TISSUES = ("gm", "wm", "csf")
-_IMAGE_SUFFIXES = (".nii", ".nii.gz", ".hdr", ".img", ".mgz", ".mgh", ".mnc")
+_HEADER = re.compile(r"\.hdr(?=(\.gz|\.bz2)?$)", re.I)
 _SPM = re.compile(r"(?P<smooth>s\d*)?(?:mw(?=mw))?(?P<mod>m0?)?(?P<warp>w)?r?[cp](?P<tissue>[1-6])")
 _FSL = re.compile(r"_GM_to_template_GM(?P<mod>_mod)?$|^GM(?P<all_mod>_mod)?_merg(?P<smooth>_s.+)?$")
 _BIDS = re.compile(r"_(?:label|segm)-(GM|WM|CSF|graymatter|whitematter|csf)_")
@@ -54,12 +55,13 @@ def find_images(files: Files) -> list[Path]:
     [PosixPath('vbm/mwp1sub-01.nii'), PosixPath('vbm/mwp1sub-02.nii')]
     """
     found = [image for path in expand(files) for image in _below(path)]
-    images = dict.fromkeys(p for p in found if p.name.lower().endswith(_IMAGE_SUFFIXES))
+    images = dict.fromkeys(p for p in found if is_image_name(p.name))
     if not images:
         named = files if isinstance(files, str | os.PathLike) else " ".join(map(str, files))
-        raise ValueError(f"{named!s:.200} holds no images ({', '.join(_IMAGE_SUFFIXES)}).")
+        raise ValueError(f"{named!s:.200} holds no images ({', '.join(IMAGE_SUFFIXES)}).")
     # Analyze stores one image as two files.
-    return [p for p in images if p.suffix != ".img" or p.with_suffix(".hdr") not in images]
+    second_halves = {_HEADER.sub(".img", str(p)).lower() for p in images if _HEADER.search(p.name)}
+    return [p for p in images if str(p).lower() not in second_halves]
 
 
 def _below(path: Path) -> list[Path]:

@@ -7,15 +7,16 @@ from typing import Any
 import pandas as pd
 from nibabel.spatialimages import SpatialImage
 
+from nimdtl._images import is_image_name
+from nimdtl._wrappers import columns_named
+from nimdtl.confounds._columns import as_names
 from nimdtl.maskers import MultimodalMasker
 from nimdtl.maskers._scans import is_pattern
-
-_SCAN_ENDINGS = (".nii", ".gz", ".bz2", ".img", ".hdr", ".mgz", ".mgh", ".mnc")
 
 
 def _is_scan(value: Any) -> bool:
     if isinstance(value, str):
-        return value.lower().endswith(_SCAN_ENDINGS)
+        return is_image_name(value)
     return isinstance(value, os.PathLike | SpatialImage)
 
 
@@ -45,26 +46,17 @@ def scans_in(X: Any, masker: Any) -> Any:
     return scans
 
 
-def _texts(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, list | tuple):
-        for item in value:
-            yield from _texts(item)
-
-
 def covariates_in(X: Any, estimator: Any, covariates: Any) -> list[str]:
     """The columns that were asked for, by name or in the settings of a step that takes columns.
 
     No other column reaches the model: a participants table also holds the diagnosis, and the
     clinical scores that it was made from.
     """
-    settings = estimator.get_params(deep=True).items()
-    takes_columns = ("confounds", "site", "covariates", "transformers")
-    named = [value for key, value in settings if key.rpartition("__")[2] in takes_columns]
+    asked = as_names(covariates)
+    named = columns_named(estimator, "confounds", "site", "covariates", "transformers")
     present = list(X.columns) if isinstance(X, pd.DataFrame) else []
-    if absent := [name for name in _texts(covariates) if name not in present]:
+    if absent := [name for name in asked if name not in present]:
         raise ValueError(
             f"X has no column {absent}. Give a DataFrame with the scans and the covariates."
         )
-    return [name for name in dict.fromkeys(_texts([covariates, named])) if name in present]
+    return [name for name in dict.fromkeys([*asked, *named]) if name in present]

@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 
 from nimdtl._estimator import CohortClassifier
+from nimdtl._wrappers import columns_named
 from nimdtl.confounds import adjusted
 from nimdtl.evaluation._folds import Candidate
-from nimdtl.evaluation._inputs import Covariates, Input, own_nuisance
+from nimdtl.evaluation._inputs import Covariates, Input
 from nimdtl.evaluation._models import CONFOUNDS_ONLY, confounds_only_model, under_cohort_rules
 from nimdtl.evaluation._study import Study
 
@@ -27,7 +28,8 @@ def make_candidates(
         model = one.model
         _require_numbers(name, one, covariates)
         if covariates.nuisance:
-            if twice := [column for column in own_nuisance(model) if column in covariates.nuisance]:
+            own = columns_named(model, "confounds", "site")
+            if twice := [column for column in own if column in covariates.nuisance]:
                 raise ValueError(
                     f"The model {name!r} removes {twice} itself, and so would the comparison. "
                     "Name them in one place."

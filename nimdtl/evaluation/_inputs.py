@@ -10,7 +10,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
 from nimdtl._feature_names import CLINICAL, modality_of
-from nimdtl._wrappers import parts_of
+from nimdtl._wrappers import columns_named, parts_of
 from nimdtl.confounds._columns import as_names
 from nimdtl.domains import refuse_id_columns
 from nimdtl.evaluation._checkpoint import fingerprint
@@ -65,14 +65,6 @@ class Input:
     table: pd.DataFrame
     regions: list[Any]
     masker: Any
-
-
-def own_nuisance(model: Any) -> list[Any]:
-    """The columns that a model's own steps remove."""
-    settings = [part.get_params(deep=False) for part in parts_of(model)]
-    return [
-        name for own in settings for key in ("confounds", "site") for name in as_names(own.get(key))
-    ]
 
 
 def read_inputs(
@@ -189,7 +181,7 @@ def _some(table: pd.DataFrame, columns: list[Any]) -> pd.DataFrame:
 def _from_table(
     models: dict[str, Any], table: pd.DataFrame, covariates: Covariates
 ) -> dict[str, Input]:
-    own = {name: own_nuisance(model) for name, model in models.items()}
+    own = {name: columns_named(model, "confounds", "site") for name, model in models.items()}
     # What one model removes is no feature for the others.
     nuisance = {*covariates.nuisance, *(column for columns in own.values() for column in columns)}
     regions = [

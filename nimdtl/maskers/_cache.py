@@ -12,6 +12,7 @@ import numpy as np
 import nimdtl
 from nimdtl._files import atomic_path
 from nimdtl._images import file_stamp
+from nimdtl.maskers._overlap import Floats
 from nimdtl.maskers._recipe import Recipe, Row
 
 
@@ -45,17 +46,22 @@ def load_rows(entry: Path) -> list[Row] | None:
     """The stored rows, or None if there are none or their file is damaged."""
     try:
         return [
-            Row(*(np.frombuffer(bytes.fromhex(array), "<f8") for array in arrays), remark=remark)
-            for remark, *arrays in json.loads(entry.read_bytes())
+            Row(_from_hex(values), _from_hex(coverage), remark)
+            for values, coverage, remark in json.loads(entry.read_bytes())
         ]
     except (FileNotFoundError, ValueError):
         return None
 
 
 def save_rows(entry: Path, rows: list[Row]) -> None:
-    def spelt(row: Row) -> list[str]:
-        arrays = (array for array in (row.values, row.coverage) if array is not None)
-        return [array.astype("<f8").tobytes().hex() for array in arrays]
-
+    stored = [(_to_hex(row.values), _to_hex(row.coverage), row.remark) for row in rows]
     with atomic_path(entry) as draft:
-        draft.write_bytes(json.dumps([[row.remark, *spelt(row)] for row in rows]).encode())
+        draft.write_bytes(json.dumps(stored).encode())
+
+
+def _to_hex(array: Floats | None) -> str:
+    return "" if array is None else array.astype("<f8").tobytes().hex()
+
+
+def _from_hex(text: str) -> Floats | None:
+    return np.frombuffer(bytes.fromhex(text), "<f8") if text else None

@@ -67,7 +67,7 @@ def midranks(values: NDArray[np.float64], group: NDArray[np.intp]) -> NDArray[np
 
 
 @dataclass(frozen=True)
-class HeldOut:
+class Examinees:
     """Whom a list of predictions is about: each one's true side, person code and fold code."""
 
     positive: NDArray[np.bool_]
@@ -75,8 +75,8 @@ class HeldOut:
     fold: NDArray[np.intp]
     n_repeats: float = 1
 
-    def take(self, rows: NDArray[np.bool_]) -> "HeldOut":
-        return HeldOut(self.positive[rows], self.person[rows], self.fold[rows], self.n_repeats)
+    def take(self, rows: NDArray[np.bool_]) -> "Examinees":
+        return Examinees(self.positive[rows], self.person[rows], self.fold[rows], self.n_repeats)
 
     @cached_property
     def n_people(self) -> tuple[int, int]:

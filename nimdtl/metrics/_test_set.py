@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from nimdtl.metrics._estimates import HeldOut, paired_difference
+from nimdtl.metrics._estimates import Examinees, paired_difference
 
 
 class PairedTest(NamedTuple):
@@ -151,7 +151,7 @@ def adjust_p_values(p_values: ArrayLike) -> NDArray[np.float64]:
 
 def _held_out(
     y_true: ArrayLike, groups: ArrayLike | None, pos_label: Hashable | None
-) -> tuple[HeldOut, list]:
+) -> tuple[Examinees, list]:
     """One fold of these rows, and its negative and positive labels."""
     y = _column(y_true, "y_true", len(np.atleast_1d(y_true)))
     classes = np.unique(y).tolist()
@@ -163,7 +163,7 @@ def _held_out(
         raise ValueError(f"Say which of {classes} is the ill class, with pos_label.")
     classes.sort(key=lambda label: label == pos_label)
     people = np.arange(len(y)) if groups is None else _column(groups, "groups", len(y))
-    return HeldOut(y == pos_label, pd.factorize(people)[0], np.zeros(len(y), np.intp)), classes
+    return Examinees(y == pos_label, pd.factorize(people)[0], np.zeros(len(y), np.intp)), classes
 
 
 def _column(values: ArrayLike, name: str, n_rows: int) -> NDArray:

@@ -13,7 +13,7 @@ import pandas as pd
 from sklearn.utils import check_scalar
 
 from nimdtl._parallel import map_jobs
-from nimdtl._tables import read_table, write_table
+from nimdtl._tables import SPREADSHEET_SUFFIXES, read_table, write_table
 from nimdtl.atlases import load_atlas
 from nimdtl.cohort._layouts import Files
 from nimdtl.cohort._ledger import some_of
@@ -23,7 +23,7 @@ from nimdtl.preprocessing._page import quality_page
 from nimdtl.preprocessing._sessions import Session, sessions_from_files, sessions_from_table
 
 QUALITY_PAGE = "quality.html"
-_TABLE_SUFFIXES = (".tsv", ".csv", ".xlsx")
+_TABLE_SUFFIXES = (".tsv", ".csv", *SPREADSHEET_SUFFIXES)
 _WIDEST_FWHM_MM = 30
 
 

@@ -59,6 +59,8 @@ FOLDERS = {
             "{0}/ses-M000/{0}_ses-M000_task-rest_acq-av45_pet_space-Ixi549Space_suvr-pons_pet.nii",
         ],
     ),
+    "Compressed pairs": ("gm", "{}.hdr.gz", None, ["{}.img.gz"]),
+    "Upper-case pairs": ("gm", "{}.HDR", None, ["{}.IMG"]),
     "Analyze": ("gm", "{}.hdr", None, ["{}.img", "{}.json"]),
 }
 
