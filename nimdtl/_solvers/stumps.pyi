@@ -5,7 +5,7 @@ _Floats = NDArray[np.float64]
 
 def best_stumps(
     order: NDArray[np.intc],
-    ordered: _Floats,
+    columns: _Floats,
     pulls: _Floats,
     used: NDArray[np.bool_],
     halves: _Floats,

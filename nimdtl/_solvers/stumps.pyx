@@ -18,7 +18,7 @@ cdef enum:
 
 
 cdef struct Stump:
-    # It splits between two places of the feature's order.
+    # It splits between two rows' values.
     double edge
     int feature
     int below
@@ -43,19 +43,22 @@ cdef void bound_edges(
     const int* order, int n_rows, const float* lanes, const float* halves, float* bounds
 ) noexcept nogil:
     """One feature's largest absolute edge in each lane, as if every place could be split."""
-    cdef int i, k, done = n_rows - n_rows % RUN
+    cdef int k
     cdef float[LANES] edges, largest
     for k in range(LANES):
         edges[k], largest[k] = halves[k], 0
-    for i in range(n_rows // RUN):
-        advance(order + RUN * i, RUN, lanes, edges, largest)
-    advance(order + done, n_rows - done, lanes, edges, largest)
+    # The second test never fails. Without it GCC merges pairs of runs and does not vectorise them.
+    while n_rows >= RUN and order[0] >= 0:
+        advance(order, RUN, lanes, edges, largest)
+        order += RUN
+        n_rows -= RUN
+    advance(order, n_rows, lanes, edges, largest)
     for k in range(LANES):
         bounds[k] = largest[k]
 
 
 cdef void improve(
-    Stump* best, int feature, const int* order, const double* ordered, int n_rows,
+    Stump* best, int feature, const int* order, const double* column, int n_rows,
     const double* pulls, const unsigned char* used, double half,
 ) noexcept nogil:
     """Try every split of one feature. The first feature and split win a tie."""
@@ -65,23 +68,23 @@ cdef void improve(
         if not used[order[i]]:
             continue
         edge = half - total
-        if fabs(edge) >= fabs(best.edge) and below >= 0 and ordered[i] > ordered[below]:
+        if fabs(edge) >= fabs(best.edge) and below >= 0 and column[order[i]] > column[below]:
             if fabs(edge) > fabs(best.edge) or not 0 <= best.feature <= feature:
-                best[0] = Stump(edge, feature, below, i)
+                best[0] = Stump(edge, feature, below, order[i])
         total += pulls[order[i]]
-        below = i
+        below = order[i]
 
 
 def best_stumps(
     const int[:, ::1] order,
-    const double[:, ::1] ordered,
+    const double[:, ::1] columns,
     const double[:, ::1] pulls,
     const unsigned char[:, ::1] used,
     const double[::1] halves,
 ):
     """For each weighting, the best stump's feature, threshold and edge.
 
-    `order` sorts each feature's rows into `ordered`. A row of `pulls` is signs times weights that
+    `order` sorts each row of `columns`. A row of `pulls` is signs times weights that
     sum to 1 and are 0 where not `used`; `halves` holds half its sum. The edge is that of saying +1
     above the threshold. The feature is -1 where none can be split.
     """
@@ -112,10 +115,10 @@ def best_stumps(
             for i in range(n_features):
                 j = (top + i) % n_features
                 if bounds[j, lane] + rounding >= fabs(best.edge):
-                    improve(&best, j, &order[j, 0], &ordered[j, 0], n_rows,
+                    improve(&best, j, &order[j, 0], &columns[j, 0], n_rows,
                             &pulls[k, 0], &used[k, 0], halves[k])
                     poll_interrupt(&work, 4.0 * n_rows)
         j = max(best.feature, 0)
-        threshold = (ordered[j, best.below] + ordered[j, best.above]) / 2
+        threshold = (columns[j, best.below] + columns[j, best.above]) / 2
         stumps.append((best.feature, threshold, best.edge))
     return stumps

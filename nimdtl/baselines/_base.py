@@ -6,7 +6,7 @@ from dataclasses import KW_ONLY, dataclass
 from itertools import islice, product
 from math import inf
 from numbers import Real
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -127,6 +127,8 @@ class TunedBaseline(Baseline):
     cv: int = 5
     bagging: bool = False
     random_state: Any = 0
+    # Whether the fit on everyone is cheaper beside the folds' than at the best point alone.
+    _folds_share_work: ClassVar[bool] = True
 
     @abstractmethod
     def _default_grid(self, X: Floats) -> Grid:
@@ -151,7 +153,8 @@ class TunedBaseline(Baseline):
                 require_positive(name, given)
                 grid[name] = [given]
         folds = domains.folds(self.cv, self.random_state)
-        subsets = np.zeros((len(folds) + (not self.bagging), len(X)), bool)
+        beside = self._folds_share_work and not self.bagging
+        subsets = np.zeros((len(folds) + beside, len(X)), bool)
         subsets[len(folds) :] = True
         for k, (train, _) in enumerate(folds):
             subsets[k, train] = True
@@ -167,6 +170,9 @@ class TunedBaseline(Baseline):
         self.best_params_ = dict(zip(grid, list(product(*grid.values()))[best], strict=True))
         if self.bagging:
             scorer = weighted_sum([bag[best] for bag in bags], np.full(len(bags), 1 / len(bags)))
-        else:
+        elif beside:
             scorer = next(islice(next(grids), best, None))
+        else:
+            point: Grid = {name: [value] for name, value in self.best_params_.items()}
+            ((scorer,),) = self._fit_grids(X, domains, np.ones((1, len(X)), bool), point)
         return scorer, held_out.scores[best]

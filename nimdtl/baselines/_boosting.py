@@ -73,14 +73,14 @@ class Booster:
 def boost(both: TwoDomains, n_rounds: int) -> list[Booster]:
     """Boost all the subsets in step, so that each round reads the sorted features once."""
     columns = np.ascontiguousarray(both.X.T)
-    order, ordered = np.argsort(columns, axis=1).astype(np.intc), np.sort(columns, axis=1)
+    order = np.argsort(columns, axis=1).astype(np.intc)
     boosters = [Booster(both, subset, n_rounds) for subset in both.subsets]
     pulls, halves = np.zeros(both.subsets.shape), np.empty(len(boosters))
     for _ in range(n_rounds):
         for k, booster in enumerate(boosters):
             pulls[k][booster.rows] = signed = booster.weights * booster.signs
             halves[k] = signed.sum() / 2
-        stumps = best_stumps(order, ordered, pulls, both.subsets, halves)
+        stumps = best_stumps(order, columns, pulls, both.subsets, halves)
         for booster, stump in zip(boosters, stumps, strict=True):
             booster.add(columns, *stump)
     return boosters

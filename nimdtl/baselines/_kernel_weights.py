@@ -1,6 +1,7 @@
 """Rules that weigh kernel matrices, each with a unit diagonal."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 from scipy.optimize import minimize, nnls
@@ -49,6 +50,8 @@ class EnclosingBall:
 
     def __init__(self, n_rows: int) -> None:
         self.margin = HardMargin(np.append(np.ones(n_rows, np.int8), np.int8(-1)))
+        # Even weights are nearly right for centred features, whose problem is the hardest.
+        self.margin.dual_coef = np.append(np.full(n_rows, 2 / n_rows), -2)
         self.with_origin = np.zeros((n_rows + 1, n_rows + 1))
 
     def centre(self, gram: Floats) -> Floats:
@@ -104,11 +107,13 @@ def radius_weights(grams: Grams, margin: HardMargin, ridges: Floats) -> Floats:
     `margin` is left at the solution for those weights.
     """
 
-    def solve(weights: Floats) -> Floats:
-        return margin.solve(grams.combine(weights, max(float(weights @ ridges), _MIN_RIDGE)))
+    @lru_cache(maxsize=1)
+    def solve(*weights: float) -> Floats:
+        ridge = max(float(ridges @ weights), _MIN_RIDGE)
+        return margin.solve(grams.combine(np.array(weights), ridge))
 
     def log_optimum(weights: Floats) -> tuple[float, Floats]:
-        dual_coef = solve(_on_simplex(weights))
+        dual_coef = solve(*_on_simplex(weights))
         slopes = grams.forms(dual_coef) + ridges * (dual_coef @ dual_coef)
         total = np.abs(dual_coef).sum()
         return np.log(total / 2), -slopes / total
@@ -123,7 +128,7 @@ def radius_weights(grams: Grams, margin: HardMargin, ridges: Floats) -> Floats:
         options={"ftol": 1e-6, "maxiter": _MAX_STEPS},
     )
     weights = _on_simplex(best.x)
-    solve(weights)
+    solve(*weights)
     return weights
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 
@@ -82,6 +83,7 @@ class MKLClassifier(TunedBaseline):
     kernels: Sequence[str] = tuple(_KIND_AND_DEGREE)
     C: float | None = None
     lam: float = 0.1
+    _folds_share_work: ClassVar[bool] = False
 
     def _default_grid(self, X: Floats) -> Grid:
         return {"C": [0.1, 1.0, 10.0] if self.method == "rmkl" else [0.1, 0.3, 1.0, 3.0, 10.0]}

@@ -91,6 +91,8 @@ class SVMClassifier(PlainBaseline):
     {'C': 1.0}
     """
 
+    _folds_share_work = False
+
     def _paths(
         self, X: Floats, signs: Signs, costs: Sequence[float], weights: Floats
     ) -> Iterator[Iterable[LinearScorer]]:

@@ -49,7 +49,7 @@ def test_the_best_stump_is_found_among_near_ties(seed, n_rows, n_values):
     used = rng.random((11, n_rows)) < 0.8
     pulls = used * rng.choice([-1, 1], n_rows) * rng.normal(1, 1e-9, used.shape) / n_rows
     order = np.argsort(columns).astype(np.intc)
-    stumps = best_stumps(order, np.sort(columns), pulls, used, pulls.sum(axis=1) / 2)
+    stumps = best_stumps(order, columns, pulls, used, pulls.sum(axis=1) / 2)
     for (feature, threshold, edge), pull, rows in zip(stumps, pulls, used, strict=True):
         edges = [abs(pull @ ((x > cut) - 0.5)) for x in columns for cut in np.unique(x[rows])[:-1]]
         assert (feature >= 0) == bool(edges)
