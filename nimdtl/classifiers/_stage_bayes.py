@@ -132,8 +132,11 @@ class Posteriors:
         # The intercept adds 1 / n to each leverage.
         slack = 1 - 1 / n - self.shrink[rows] @ np.square(scores, out=scores).T
         residual, noise = self.residual[rows], self.noise[rows]
-        log_weight = self.log_weight[rows, None] + _surprise(residual, noise, noise / slack)
-        return self.labels - residual / slack * ((n - 1) / n), log_weight
+        log_weight = _surprise(residual, noise, noise / slack)
+        log_weight += self.log_weight[rows, None]
+        residual *= (1 - n) / n
+        residual /= slack
+        return np.add(residual, self.labels, out=residual), log_weight
 
     def highest_log_weight(self) -> Floats:
         """A bound on each row's log weight, whoever is left out, that needs no leverages."""
@@ -147,7 +150,12 @@ class Posteriors:
 
 def _surprise(residual: Floats, noise: Floats, spread: Floats) -> Floats:
     """Minus the log density of a label, whose variance given the others is `spread`."""
-    return 0.5 * (np.log(spread) + (residual / noise) ** 2 * spread)
+    surprise = np.square(residual)
+    surprise *= spread
+    surprise *= noise**-2
+    surprise += np.log(spread)
+    surprise *= 0.5
+    return surprise
 
 
 @dataclass(frozen=True)
@@ -176,7 +184,11 @@ class Average:
                 variance += own @ ((part.coef[rows] - coef) @ axes.vectors.T) ** 2
                 left_out.append(part.left_out(rows))
         # Without a subject, the priors weigh differently too.
-        scores, log_weights = map(np.concatenate, zip(*left_out, strict=True))
-        held_out = np.einsum("ij,ij->j", softmax(log_weights, axis=0), scores)
+        top = np.max([log_weights.max(axis=0) for _, log_weights in left_out], axis=0)
+        held_out, total = np.zeros((2, top.size))
+        for scores, odds in left_out:
+            np.exp(np.subtract(odds, top, out=odds), out=odds)
+            held_out += np.einsum("ij,ij->j", odds, scores)
+            total += odds.sum(axis=0)
         strength = np.concatenate([part.strength for part in parts])
-        return cls(weight, strength, axes.vectors @ coef, variance, held_out)
+        return cls(weight, strength, axes.vectors @ coef, variance, held_out / total)

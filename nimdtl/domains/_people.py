@@ -90,7 +90,8 @@ def person_codes(people: Any, n_rows: int) -> NDArray[np.intp]:
 
 def count_people(signs: NDArray[np.int8], person: NDArray[np.intp]) -> tuple[int, int]:
     """How many people a task has on its negative and on its positive side."""
-    return np.unique(person[signs < 0]).size, np.unique(person[signs > 0]).size
+    negative, positive = (np.bincount(person[side]) for side in (signs < 0, signs > 0))
+    return int(np.count_nonzero(negative)), int(np.count_nonzero(positive))
 
 
 def deal_folds(
