@@ -29,13 +29,21 @@ def _mean_gradient(probe: Probe, rows: NDArray[np.intp], n_regions: int) -> Floa
         up, down = probe(np.full(len(steps), row), steps).reshape(2, -1)
         return (up - down) / (2 * _GRADIENT_STEP)
 
-    gradient = gradient_at(rows[0])
     moves = np.random.default_rng(0).normal(size=(rows.size, n_regions))
     before, after = probe(np.tile(rows, 2), np.vstack([0 * moves, moves])).reshape(2, -1)
-    rounding = _ROUNDING * np.abs(after - before).max()
-    is_linear = np.abs(after - before - moves @ gradient).max() <= 100 * rounding
-    if not is_linear:
-        gradient = np.mean([gradient, *map(gradient_at, rows[1:])], axis=0)
+    change = after - before
+    rounding = _ROUNDING * np.abs(change).max()
+    # A gradient that foretells a row's random move is that row's too: a linear model has one, or
+    # one per site. No change foretells nothing, unless the model is constant.
+    telling = (change != 0) | (rounding == 0)
+    gradient, waiting = np.zeros(n_regions), np.ones(rows.size, bool)
+    for place, row in enumerate(rows):
+        if waiting[place]:
+            own = gradient_at(row)
+            served = waiting & telling & (np.abs(change - moves @ own) <= 100 * rounding)
+            served[place] = True
+            gradient += served.mean() * own
+            waiting &= ~served
     return np.where(np.abs(gradient) > rounding, gradient, 0.0)
 
 

@@ -147,3 +147,30 @@ def test_mistakes_are_named(scans):
     masker = NiftiLabelsMasker(scans["gm"].iloc[0], standardize="zscore_sample")
     with pytest.raises(ValueError, match="by the others in the call"):
         decoder.set_params(masker=masker).fit(scans["gm"], y)
+
+
+class ScoredBy:
+    classes_ = np.array([0, 1])
+
+    def __init__(self, score):
+        self.score, self.n_rows = score, 0
+
+    def decision_function(self, X):
+        self.n_rows += len(X)
+        return np.asarray(self.score(X), float)
+
+
+def test_a_model_with_a_slope_per_site_is_probed_once_per_site():
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 30))).add_prefix("r")
+    X["site"] = ["a"] * 30 + ["b"] * 10
+    model = ScoredBy(lambda X: X["r0"] * np.where(X["site"] == "a", 1, 5))
+    weight = region_effects(model, X)["weight"]
+    np.testing.assert_allclose(weight, [(0.75 + 0.25 * 5) * X["r0"].std(ddof=0), *[0] * 29])
+    assert model.n_rows == 2 * 60 + 3 * 40
+
+
+def test_a_step_counts_at_every_row_beside_it():
+    X = pd.DataFrame({"r": np.linspace(-2, 2, 40)})
+    beside = np.mean(X["r"].abs() < 0.25 * X["r"].std(ddof=0))
+    weight = region_effects(ScoredBy(lambda X: X["r"] > 0), X)["weight"]
+    assert weight["r"] == pytest.approx(beside / 0.5)
