@@ -21,8 +21,8 @@ _KIND_AND_DEGREE = {
     "cubic": ("poly", 3),
     "rbf": ("rbf", 1),
 }
-# Half of each kernel's matrix is held, beside about two whole ones for the SVM.
-_MAX_GRAM_VALUES = 440_000_000
+# Half of each kernel's matrix is held, beside up to three and a half whole ones for the SVMs.
+_MAX_GRAM_VALUES = 500_000_000
 
 
 @dataclass(frozen=True)
@@ -107,7 +107,7 @@ class MKLClassifier(TunedBaseline):
         if not 0 <= self.lam <= 1:
             raise ValueError(f"`lam` must be from 0 to 1; got {self.lam!r}.")
         names, n_rows = list(self._base_kernels(X[:1])), np.count_nonzero(domains.target)
-        if n_rows > (most := int(np.sqrt(_MAX_GRAM_VALUES / (len(names) / 2 + 2)))):
+        if n_rows > (most := int(np.sqrt(_MAX_GRAM_VALUES / (len(names) / 2 + 3.5)))):
             raise ValueError(
                 f"{len(names)} kernels take up to {most:,} rows in the target; got {n_rows:,}. "
                 "Use fewer kernels, or a linear model."

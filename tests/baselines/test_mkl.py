@@ -142,5 +142,5 @@ def test_bad_settings_are_named(small, params):
 
 
 def test_too_many_rows_are_refused_at_once():
-    with pytest.raises(ValueError, match="4 kernels take up to 10,488 rows"):
-        MKLClassifier().fit(np.arange(10_500.0)[:, None], np.arange(10_500) % 2)
+    with pytest.raises(ValueError, match="4 kernels take up to 9,534 rows"):
+        MKLClassifier().fit(np.arange(9600.0)[:, None], np.arange(9600) % 2)
