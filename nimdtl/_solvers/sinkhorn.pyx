@@ -20,9 +20,11 @@ from nimdtl._solvers.anderson cimport (
 from nimdtl._solvers.interrupt cimport poll_interrupt
 
 include "sinkhorn_loops.pxi"
+include "sinkhorn_memory.pxi"
 include "sinkhorn_dual.pxi"
 include "sinkhorn_entropic.pxi"
 include "sinkhorn_lpl1.pxi"
+include "sinkhorn_group.pxi"
 include "sinkhorn_l1l2.pxi"
 
 
@@ -33,7 +35,7 @@ def solve_entropic(
     cdef Entropic problem = Entropic(a, b, cost, plan, max_iter, np.array([0, len(a)], np.intp))
     with nogil:
         problem.start(reg, warmstart)
-        problem.allow_rough_passes()
+        problem.allow_rough_passes(tol)
         problem.minimise(tol)
         problem.finish()
     return plan, problem.potential_in_cost_units(), problem.n_iter, problem.error
@@ -60,13 +62,19 @@ def solve_l1l2(
     a, b, cost, double reg, double tol, long max_iter, const double[::1] warmstart, class_start,
     double eta,
 ):
-    cost = np.ascontiguousarray(cost.T)
+    # In one block, which the allocator keeps for the next solve where it would give up two.
+    transposed, bend = np.empty((2, len(b), len(a)))
+    transposed[:] = cost.T
+    cost, plan = transposed, empty_like(transposed)
+    cdef Entropic plain
     if warmstart is None:
         # The plan without the penalty is close, and each of its passes costs a twentieth.
-        plan, warmstart = solve_entropic(b, a, cost, max(reg, eta / 30), 1e-3, max_iter, None)[:2]
-    else:
-        plan = empty_like(cost)
-    cdef GroupLasso problem = GroupLasso(b, a, cost, plan, max_iter, class_start, eta)
+        plain = Entropic(b, a, cost, plan, max_iter, np.array([0, len(b)], np.intp))
+        with nogil:
+            plain.start(max(reg, eta / 30), warmstart)
+            plain.minimise(1e-2)
+        warmstart = plain.potential_in_cost_units()
+    cdef GroupLasso problem = GroupLasso(b, a, cost, plan, max_iter, class_start, eta, bend, tol)
     with nogil:
         problem.start(reg, warmstart)
         problem.minimise(tol)

@@ -8,12 +8,17 @@ cdef enum:
     LINE_STEPS = 10
     REG_FACTOR = 4
     COST_SAMPLE = 256
+    SAMPLE_ROWS = 32
 
 # The value is all but flat in some directions, where an unbounded step would lose every digit.
 cdef double LEAST_REACH = 20
+# After a longer step, the Hessian has changed too much for its products to be remembered.
+cdef double SHORT_STEP = 2
 cdef double STAGE_TOL = 0.02
 # A problem is easy once a quarter of its reduced costs are below this many times reg.
 cdef double EASY_COST = 8
+# The sample's column floors will do while all are below this many times reg.
+cdef double SAMPLE_FLOOR = 20
 
 
 cdef Py_ssize_t first_aligned(double[::1] array):
@@ -35,7 +40,7 @@ cdef class SemiDual:
     cdef const double* cost
     cdef double* plan
     cdef double reg
-    # cost - row_floor - column_floor has a zero in each row and column, whatever the outliers.
+    # cost - row_floor - column_floor comes near 0 in each row and column, whatever the outliers.
     cdef double* row_floor
     cdef double* column_floor
 
@@ -51,9 +56,10 @@ cdef class SemiDual:
     cdef double* residual
     cdef double* direction
     cdef double* product
-    cdef double damping, reach
+    cdef double damping, reach, roughness
     cdef bint needs_newton, upwards
     cdef Anderson history
+    cdef Memory memory
 
     cdef long n_iter, max_iter
     cdef double work
@@ -74,7 +80,9 @@ cdef class SemiDual:
         self.residual, self.direction = self.allocate(size), self.allocate(size)
         self.product, self.fallback = self.allocate(size), self.allocate(size)
         self.brake = self.allocate(size)
-        self.damping, self.reach = 0.1, LEAST_REACH
+        self.memory.size, self.memory.directions = size, self.allocate(2 * MEMORY_DEPTH * size)
+        self.memory.products = self.memory.directions + MEMORY_DEPTH * size
+        self.damping, self.reach, self.roughness = 0.1, LEAST_REACH, 1
         self.max_iter = max_iter
         anderson_allocate(&self.history, size, ANDERSON_DEPTH)
 
@@ -113,43 +121,46 @@ cdef class SemiDual:
             self.potential[j] += log(self.b[j]) - centre
         self.reg = reg
 
-    cdef void log_kernel(self, Py_ssize_t i, const double* potential, double* out) noexcept nogil:
+    cdef int log_kernel(self, Py_ssize_t i, const double* potential, double* out) except -1 nogil:
         cdef Py_ssize_t j
         cdef const double* cost = self.cost + i * self.n_columns
         cdef const double* column_floor = self.column_floor
-        cdef double row_floor = self.row_floor[i], sharpness = 1 / self.reg
+        cdef double row_floor = self.floor_of_row(i), sharpness = 1 / self.reg
         for j in range(self.n_columns):
             out[j] = potential[j] - (cost[j] - row_floor - column_floor[j]) * sharpness
+        return 0
 
-    cdef int find_floors(self) except -1 nogil:
-        cdef Py_ssize_t i, j, size = self.n_columns
+    cdef double floor_of_row(self, Py_ssize_t i) except? -1 nogil:
+        """Found, and the row checked, when the row is first needed: that saves a pass."""
+        cdef const double* cost = self.cost + i * self.n_columns
+        if self.row_floor[i] == INFINITY:
+            if not dot(cost, cost, self.n_columns) < 1e300:
+                with gil:
+                    raise ValueError(
+                        "The cost `M` holds NaN, infinity or absurdly large values. "
+                        "To forbid a pair, give it a cost some thousands of times the others."
+                    )
+            self.row_floor[i] = smallest(cost, self.n_columns)
+        return self.row_floor[i]
+
+    cdef int find_column_floors(self, Py_ssize_t n_read) except -1 nogil:
+        """From so many evenly spaced rows."""
+        cdef Py_ssize_t k, i, j, size = self.n_columns
         cdef const double* cost
         cdef double* column_floor = self.column_floor
-        cdef double* negated = self.step
-        cdef double* magnitude = self.product
         cdef double row_floor
         fill(column_floor, INFINITY, size)
-        fill(magnitude, 0, size)
-        for i in range(self.n_rows):
-            cost = self.cost + i * size
-            for j in range(size):
-                negated[j] = -cost[j]
-                magnitude[j] += fabs(cost[j])
-            row_floor = self.row_floor[i] = -largest(negated, size)
+        for k in range(n_read):
+            i = k * self.n_rows // n_read
+            cost, row_floor = self.cost + i * size, self.floor_of_row(i)
             for j in range(size):
                 column_floor[j] = smaller(column_floor[j], cost[j] - row_floor)
-        if not dot(magnitude, self.b, size) < 1e150:
-            with gil:
-                raise ValueError(
-                    "The cost `M` holds NaN, infinity or absurdly large values. "
-                    "To forbid a pair, give it a cost some thousands of times the others."
-                )
         return 0
 
     cdef bint is_easy(self, double reg) noexcept nogil:
         cdef Py_ssize_t k, i, j, cheap = 0
         for k in range(COST_SAMPLE):
-            i = k * self.n_rows // COST_SAMPLE
+            i = k % SAMPLE_ROWS * self.n_rows // SAMPLE_ROWS
             j = (k * 157 % COST_SAMPLE) * self.n_columns // COST_SAMPLE
             cheap += (
                 self.cost[i * self.n_columns + j] - self.row_floor[i] - self.column_floor[j]
@@ -160,7 +171,10 @@ cdef class SemiDual:
     cdef int start(self, double reg, const double[::1] warmstart) except -1 nogil:
         """Begin at a known potential, or come down to `reg` through looser problems."""
         cdef Py_ssize_t j
-        self.find_floors()
+        fill(self.row_floor, INFINITY, self.n_rows)
+        self.find_column_floors(SAMPLE_ROWS)
+        if largest(self.column_floor, self.n_columns) > SAMPLE_FLOOR * reg:
+            self.find_column_floors(self.n_rows)
         self.reg = reg
         for j in range(self.n_columns):
             self.potential[j] = log(self.b[j])
@@ -192,11 +206,11 @@ cdef class SemiDual:
     cdef double scale_columns(self, double* out) noexcept nogil:
         """Write the potential after Sinkhorn's step, and return its largest change."""
         cdef Py_ssize_t j
-        cdef double change, most = 0
+        cdef double most = 0
+        log_ratios(self.b, self.marginal, out, self.n_columns)
         for j in range(self.n_columns):
-            change = log(self.b[j] / self.marginal[j])
-            most = larger(most, fabs(change))
-            out[j] = self.potential[j] + change
+            most = larger(most, fabs(out[j]))
+            out[j] += self.potential[j]
         return most
 
     cdef int anderson_step(self) except -1 nogil:
@@ -227,6 +241,7 @@ cdef class SemiDual:
         cdef double* product = self.product
         cdef double* inverse = self.diagonal
         cdef double* brake = self.brake
+        cdef Py_ssize_t known = self.memory.count
         cdef double norm = 1, previous, length, enough, slope = 0
         for j in range(size):
             brake[j] = ridge * larger(self.marginal[j], self.b[j])
@@ -235,8 +250,8 @@ cdef class SemiDual:
             self.step[j] = direction[j] = 0
         enough = tol * tol * dot(residual, residual, size)
         for _ in range(2 * size + 20):
-            for j in range(size):
-                product[j] = inverse[j] * residual[j]
+            memcpy(product, residual, sizeof(double) * size)
+            precondition(&self.memory, known, inverse, product)
             previous, norm = norm, dot(residual, product, size)
             for j in range(size):
                 direction[j] = product[j] + norm / previous * direction[j]
@@ -247,6 +262,7 @@ cdef class SemiDual:
             length = norm / dot(direction, product, size)
             if not 0 < length < INFINITY:
                 break
+            remember(&self.memory, direction, product, norm / length)
             add_scaled(self.step, length, direction, size)
             add_scaled(residual, -length, product, size)
             slope -= length * norm
@@ -258,10 +274,11 @@ cdef class SemiDual:
     cdef int newton_step(self, double tol) except -1 nogil:
         """A damped, inexact Newton step with a line search."""
         cdef Py_ssize_t j, _, size = self.n_columns
-        cdef double value, error, ridge, slope, length, full, longest = 0
+        cdef double value, error, ridge, accuracy, slope, length, full, longest = 0
         # Newton's linear model is poor for a column whose mass is off by a large factor.
         if self.scale_columns(self.fallback) > 1:
             memcpy(self.potential, self.fallback, sizeof(double) * size)
+            self.memory.count = 0
             self.evaluate()
             if self.error <= tol:
                 return 0
@@ -269,9 +286,8 @@ cdef class SemiDual:
         value, error = self.value, self.error
         ridge = larger(self.damping * error, 1e-14)
         self.linearise(ridge)
-        slope = self.find_newton_step(
-            ridge, larger(smaller(0.1, sqrt(error)), smaller(0.3 * tol / error, 0.1))
-        )
+        accuracy = self.roughness * smaller(0.1, sqrt(error))
+        slope = self.find_newton_step(ridge, larger(accuracy, smaller(0.3 * tol / error, 0.1)))
         for j in range(size):
             longest = larger(longest, fabs(self.step[j]))
         length = full = smaller(1, self.reach / longest)
@@ -289,6 +305,8 @@ cdef class SemiDual:
         else:
             memcpy(self.potential, self.fallback, sizeof(double) * size)
             self.evaluate()
+        if longest > SHORT_STEP or length < full:
+            self.memory.count = 0
         self.reach = larger(LEAST_REACH, (4 if length == full else 1) * length * longest)
         if length == full:
             self.damping = larger(self.damping / 4, 1e-12)
@@ -300,6 +318,7 @@ cdef class SemiDual:
         """Go on until the marginal is within `tol` of b, in the sum of absolute differences."""
         cdef long first = self.n_iter
         anderson_restart(&self.history, self.n_columns)
+        self.memory.count = 0
         self.evaluate()
         while self.error > tol and self.n_iter < self.max_iter:
             if self.needs_newton:

@@ -5,11 +5,15 @@ cdef enum:
     MAX_DRIFT = 50
     # A sparse entry costs about as much as this many dense ones.
     SPARSE_COST = 8
-    # A larger kernel is out of cache, where a pass takes as long as reading its bytes.
-    CACHED_ENTRIES = 1_000_000
+    # New rows are swept while they are still in the cache.
+    FRESH_ROWS = 24
+    # A longer sum in single precision would mislead the extrapolation.
+    ROUGH_ROWS = 128
 
-# Down to this error, passes over such a kernel read a copy in single precision.
-cdef double ROUGH_ERROR = 3e-7
+# Down to this error, passes read a copy of the kernel in single precision, twice as fast or more.
+cdef double ROUGH_ERROR = 2e-5, ROUGH_NOISE = 3e-7
+# With these, its products stay normal numbers, and its floor stays negligible.
+cdef double ROUGH_FLOOR = 1e-18, ROUGH_DRIFT = 10
 
 
 cdef class Entropic(SemiDual):
@@ -27,10 +31,14 @@ cdef class Entropic(SemiDual):
     cdef double* class_mass
     cdef double* row_scale
     cdef double* row_weight
+    cdef double* row_log
     cdef double* scaled
     cdef double* summed
     cdef double kernel_reg, absorbed_value
     cdef float* rough_kernel
+    cdef float* rough_scale
+    cdef float* rough_mass
+    cdef double rough_error
     cdef bint is_rough
 
     # The plan's larger entries, row by row, for the Hessian.
@@ -48,6 +56,7 @@ cdef class Entropic(SemiDual):
         self.toll, self.anchor = self.allocate(size), self.allocate(size)
         self.column_scale, self.class_mass = self.allocate(size), self.allocate(size)
         self.row_scale, self.row_weight = self.allocate(self.n_rows), self.allocate(self.n_rows)
+        self.row_log = self.allocate(self.n_rows)
         self.scaled, self.summed = self.allocate(self.n_columns), self.allocate(self.n_columns)
         self.capacity = self.n_rows * self.n_columns // SPARSE_COST
         self.row_end = <int*>self.allocate(self.n_rows)
@@ -56,44 +65,48 @@ cdef class Entropic(SemiDual):
         fill(self.toll, 0, size)
         fill(self.anchor, 0, size)
 
-    cdef int allow_rough_passes(self) except -1 nogil:
+    cdef int allow_rough_passes(self, double tol) except -1 nogil:
         """Call before the kernel is built. A very easy problem would not repay the copy."""
-        cdef Py_ssize_t size = self.n_rows * self.n_columns
-        if size > CACHED_ENTRIES and not self.is_easy(self.reg / EASY_COST):
+        cdef Py_ssize_t size = self.n_columns
+        if not self.is_easy(self.reg / EASY_COST):
             with gil:
-                self.rough_kernel, self.is_rough = <float*>self.allocate(size // 2 + 1), True
+                self.rough_kernel = <float*>self.allocate(self.n_rows * size // 2 + 1)
+                self.rough_scale = <float*>self.allocate(size)
+                self.rough_mass = <float*>self.allocate(size)
+            self.is_rough, self.rough_error = True, larger(tol, ROUGH_ERROR)
         return 0
 
     cdef int evaluate(self) except -1 nogil:
         self.is_rough = self.is_rough and not self.needs_newton
         SemiDual.evaluate(self)
         if self.is_rough:
-            self.noise += ROUGH_ERROR * 0.1
-            if self.error <= ROUGH_ERROR:
-                self.is_rough, self.error = False, ROUGH_ERROR
+            self.noise += ROUGH_NOISE
+            if self.error <= self.rough_error:
+                # Only an exact pass may end the solve.
+                self.is_rough, self.error = False, 2 * self.rough_error
         return 0
 
-    cdef int absorb(self) except -1 nogil:
-        """Rebuild the kernel at the current potential, with a largest entry of 1 in each row."""
-        cdef Py_ssize_t c, i, j, size = self.n_columns
-        cdef double* row
-        cdef double peak
+    cdef void move_anchor(self) noexcept nogil:
+        cdef Py_ssize_t c, j, size = self.n_columns
         self.kernel_reg, self.absorbed_value = self.reg, 0
         fill(self.column_scale, 1, self.n_classes * size)
         for c in range(self.n_classes):
             for j in range(size):
                 self.anchor[c * size + j] = self.potential[j] - self.toll[c * size + j]
-            for i in range(self.class_start[c], self.class_start[c + 1]):
-                row = self.plan + i * size
-                self.log_kernel(i, self.anchor + c * size, row)
-                peak = largest(row, size)
-                self.absorbed_value += self.a[i] * peak
-                for j in range(size):
-                    row[j] = floored_exp(row[j] - peak)
-                for j in range(size if self.is_rough else 0):
-                    self.rough_kernel[i * size + j] = <float>(row[j] + 1e-37)
-                poll_interrupt(&self.work, 20.0 * size)
-        return 0
+
+    cdef int absorb(self, Py_ssize_t i, const double* anchor) except -1 nogil:
+        """Rebuild a row of the kernel, with a largest entry of 1."""
+        cdef Py_ssize_t j, size = self.n_columns
+        cdef double* row = self.plan + i * size
+        cdef double* exponent = self.scaled
+        self.log_kernel(i, anchor, exponent)
+        cdef double peak = largest(exponent, size)
+        self.absorbed_value += self.a[i] * peak
+        for j in range(size):
+            row[j] = floored_exp(exponent[j] - peak)
+        for j in range(size if self.is_rough else 0):
+            self.rough_kernel[i * size + j] = <float>(row[j] + ROUGH_FLOOR)
+        return poll_interrupt(&self.work, 20.0 * size)
 
     cdef bint rescale(self) noexcept nogil:
         """Set `column_scale`, unless the potential has strayed too far from the kernel's."""
@@ -104,36 +117,52 @@ cdef class Entropic(SemiDual):
                 scale[c * size + j] = (
                     self.potential[j] - self.toll[c * size + j] - self.anchor[c * size + j]
                 )
-        for j in range(self.n_classes * size):
-            if fabs(scale[j]) > MAX_DRIFT:
-                return False
-        for j in range(self.n_classes * size):
+        cdef Py_ssize_t count = self.n_classes * size
+        cdef double drift = larger(largest(scale, count), -smallest(scale, count))
+        if drift > MAX_DRIFT:
+            return False
+        self.is_rough = self.is_rough and drift <= ROUGH_DRIFT
+        for j in range(count):
             scale[j] = floored_exp(scale[j])
         return True
 
+    cdef void add_mass(self, Py_ssize_t c, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
+        cdef Py_ssize_t j, size = self.n_columns
+        cdef double* mass = self.class_mass + c * size
+        cdef const double* scale = self.column_scale + c * size
+        if not self.is_rough:
+            sweep(self.plan + first * size, count, size, size, scale, self.a + first,
+                  self.row_scale + first, mass, self.upwards)
+            return
+        for j in range(size):
+            self.rough_scale[j], self.rough_mass[j] = <float>scale[j], 0
+        sweep(self.rough_kernel + first * size, count, size, size, self.rough_scale,
+              self.a + first, self.row_scale + first, self.rough_mass, self.upwards)
+        for j in range(size):
+            mass[j] += self.rough_mass[j]
+
     cdef int compute(self) except -1 nogil:
-        cdef Py_ssize_t c, i, j, first, count, size = self.n_columns
-        cdef double* mass
-        cdef const double* scale
-        if self.kernel_reg != self.reg or not self.rescale():
-            self.absorb()
+        cdef Py_ssize_t c, i, j, first, last, end, size = self.n_columns
+        cdef bint is_stale = self.kernel_reg != self.reg or not self.rescale()
+        cdef Py_ssize_t run = ROUGH_ROWS if self.is_rough else self.n_rows
+        if is_stale:
+            run = FRESH_ROWS
+            self.move_anchor()
         fill(self.marginal, 0, size)
+        fill(self.class_mass, 0, self.n_classes * size)
         for c in range(self.n_classes):
-            first, mass = self.class_start[c], self.class_mass + c * size
-            fill(mass, 0, size)
-            count, scale = self.class_start[c + 1] - first, self.column_scale + c * size
-            if self.is_rough:
-                sweep(self.rough_kernel + first * size, count, size, size, scale, self.a + first,
-                      self.row_scale + first, mass, self.upwards)
-            else:
-                sweep(self.plan + first * size, count, size, size, scale, self.a + first,
-                      self.row_scale + first, mass, self.upwards)
+            first, end = self.class_start[c], self.class_start[c + 1]
+            while first < end:
+                last = min(first + run, end)
+                for i in range(first, last if is_stale else first):
+                    self.absorb(i, self.anchor + c * size)
+                self.add_mass(c, first, last - first)
+                first = last
             for j in range(size):
-                mass[j] *= scale[j]
-                self.marginal[j] += mass[j]
-        self.value = self.absorbed_value
-        for i in range(self.n_rows):
-            self.value += self.a[i] * log(self.a[i] / self.row_scale[i])
+                self.class_mass[c * size + j] *= self.column_scale[c * size + j]
+            add_scaled(self.marginal, 1, self.class_mass + c * size, size)
+        log_ratios(self.a, self.row_scale, self.row_log, self.n_rows)
+        self.value = self.absorbed_value + dot(self.a, self.row_log, self.n_rows)
         return 0
 
     cdef bint sparsify(self, double negligible) noexcept nogil:

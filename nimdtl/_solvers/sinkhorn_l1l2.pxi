@@ -1,14 +1,7 @@
 # The `l1l2` penalty, on the transposed problem, so that each group is a run of columns in a row.
-#
-# With k = eta / reg, a group's entries are proportional to the w that solves
-#     log w + w = log kernel + level,   |w| = k,
-# and they weigh sum(w) exp(-level) against the row's other groups. See docs/transport.md.
 
-cdef enum:
-    GROUP_STEPS = 200
-
-# On the mean square of Newton's last step, which is about the error that it leaves.
-cdef double GROUP_TOL = 1e-10
+# Groups settle to the plan's own tolerance, within these bounds; in early passes, only roughly.
+cdef double FINEST_GROUP_TOL = 5e-11, LOOSEST_GROUP_TOL = 1e-7, ROUGH_GROUP_TOL = 1e-2
 
 
 cdef class GroupLasso(SemiDual):
@@ -17,121 +10,137 @@ cdef class GroupLasso(SemiDual):
     cdef double eta
     cdef Py_ssize_t n_classes
     cdef const Py_ssize_t* class_start
-    cdef bint is_warm
-    # For each entry, log w and w² / (1 + w).
-    cdef double* log_w
+    # The row in hand.
+    cdef Group* groups
+    cdef double* exponent
+    # What the last pass found, for each entry, and for each class and row.
     cdef double* bend
-    # For each class and row.
     cdef double* level
     cdef double* group_scale
     cdef double* bend_weight
+    cdef double* last_potential
+    cdef double last_reg, final_tol, group_tol, unsettled
+    cdef bint only_follows
+    cdef double* shift
     cdef double* row_weight
     cdef double* stiffness
-    cdef double* exponent
-    cdef double* give
-    cdef double* change
-    cdef double* ones
 
-    def __init__(self, a, b, cost, plan, max_iter, const Py_ssize_t[::1] class_start, double eta):
+    def __init__(
+        self, a, b, cost, plan, max_iter, const Py_ssize_t[::1] class_start, double eta,
+        double[:, ::1] bend, double tol,
+    ):
         SemiDual.__init__(self, a, b, cost, plan, max_iter)
-        self.arrays.append(class_start)
+        self.arrays += [class_start, bend]
         self.class_start, self.n_classes = &class_start[0], class_start.shape[0] - 1
-        self.eta, self.needs_newton = eta, True
+        self.eta, self.bend = eta, &bend[0, 0]
+        self.final_tol = larger(FINEST_GROUP_TOL, smaller(tol, LOOSEST_GROUP_TOL))
+        # A pass costs as much as ten of the Hessian's products, so steps are worth refining.
+        self.needs_newton, self.roughness = True, 0.1
         cdef Py_ssize_t i, size = self.n_columns, n_groups = self.n_classes * self.n_rows
-        self.log_w, self.bend = self.allocate(self.n_rows * size), self.allocate(self.n_rows * size)
         self.level, self.group_scale = self.allocate(n_groups), self.allocate(n_groups)
         self.bend_weight, self.row_weight = self.allocate(n_groups), self.allocate(self.n_rows)
         self.stiffness, self.exponent = self.allocate(size), self.allocate(size)
-        self.give, self.change = self.allocate(size), self.allocate(size)
-        self.ones = self.allocate(size)
-        fill(self.ones, 1, size)
+        self.last_potential, self.shift = self.allocate(size), self.allocate(size)
         for i in range(self.n_rows):
             self.row_weight[i] = -1 / self.a[i]
+        self.allocate_groups()
 
-    cdef double solve_group(
-        self, double* exponent, Py_ssize_t size, double level, double* log_w, double* w,
-        double* bend,
-    ) noexcept nogil:
-        """Newton's method on log w and the level together, from their last values."""
-        cdef double* give = self.give
-        cdef double* change = self.change
-        cdef double strength = self.eta / self.reg, ceiling = log(strength) + 0.5
-        cdef double peak = largest(exponent, size), even = strength / sqrt(size)
-        # The largest w lies between an even share of the norm and all of it.
-        cdef double lowest = log(even) + even - peak, highest = log(strength) + strength - peak
-        cdef double norm, rise, value, unsettled, delta
-        cdef Py_ssize_t j, attempt
-        for j in range(size):
-            exponent[j] = larger(exponent[j], peak - strength + LOG_FLOOR)
-        if not (self.is_warm and lowest <= level <= highest):
-            level = lowest
+    cdef int allocate_groups(self) except -1:
+        cdef Py_ssize_t c, padded
+        cdef Group* group
+        self.groups = <Group*>self.allocate(self.n_classes * sizeof(Group) // sizeof(double) + 1)
+        for c in range(self.n_classes):
+            group = self.groups + c
+            group.size = self.class_start[c + 1] - self.class_start[c]
+            group.padded = padded = (group.size + PAD - 1) // PAD * PAD
+            group.w = self.allocate(6 * padded)
+            fill(group.w, 0, 5 * padded)
+            group.log_w, group.give = group.w + padded, group.w + 2 * padded
+            group.bend, group.gap = group.w + 3 * padded, group.w + 4 * padded
+            group.ones = group.w + 5 * padded
+            fill(group.ones, 1, padded)
+        return 0
+
+    cdef int evaluate(self) except -1 nogil:
+        """Far from the solution, the groups need not settle; what is left counts as error."""
+        cdef double before = self.unsettled
+        self.plan_pass()
+        SemiDual.evaluate(self)
+        self.noise += before + self.unsettled
+        if self.unsettled > self.final_tol:
+            self.error = larger(self.error, self.unsettled)
+        return 0
+
+    cdef void plan_pass(self) noexcept nogil:
+        """Choose how far the groups settle. A tiny shift is followed well enough to first order."""
+        cdef Py_ssize_t j, size = self.n_columns
+        cdef double left = INFINITY, error = self.error
+        self.group_tol = ROUGH_GROUP_TOL
+        if self.last_reg == self.reg:
+            self.group_tol = larger(self.final_tol, smaller(error * error, ROUGH_GROUP_TOL))
             for j in range(size):
-                log_w[j] = smaller(exponent[j] + level - even, ceiling)
-        for attempt in range(GROUP_STEPS):
-            # Loops over more arrays than these would not be vectorised.
-            for j in range(size):
-                w[j] = floored_exp(log_w[j])
-            for j in range(size):
-                value = w[j]
-                give[j] = delta = 1 / (1 + value)
-                bend[j] = value * value * delta
-            for j in range(size):
-                change[j] = exponent[j] + level - log_w[j] - w[j]
-            norm = dot(w, w, size)
-            rise = (norm * log(strength / sqrt(norm)) - dot(bend, change, size)) / dot(
-                bend, self.ones, size
-            )
-            # If the joint steps wander, the entries settle before each move of the level.
-            if attempt > 10 and attempt % 8:
-                rise = 0
-            rise = larger(lowest, smaller(highest, level + rise)) - level
-            level += rise
-            for j in range(size):
-                delta = (change[j] + rise) * give[j]
-                log_w[j] = smaller(log_w[j] + delta, ceiling)
-                change[j] = delta
-            unsettled = dot(change, change, size)
-            if unsettled * (1 + strength) < GROUP_TOL * size and not (attempt > 10 and attempt % 8):
-                break
-        for j in range(size):
-            w[j] *= 1 + smaller(larger(change[j], -0.5), 0.5)
-        return level
+                self.shift[j] = self.potential[j] - self.last_potential[j]
+            left = self.unsettled + error_left(self.shift, size, self.eta / self.reg)
+        self.only_follows = left < self.final_tol and not self.only_follows
+        self.unsettled = left if self.only_follows else 0
+
+    cdef void update_group(self, Py_ssize_t c, Py_ssize_t i) noexcept nogil:
+        """Follow the potential's shift from the last pass, if there was one, and then solve."""
+        cdef Group* group = self.groups + c
+        cdef Py_ssize_t k = c * self.n_rows + i, first = self.class_start[c]
+        cdef double* bend = self.bend + i * self.n_columns + first
+        cdef double unsettled
+        group.level = -INFINITY
+        if self.last_reg == self.reg:
+            group.level = self.level[k]
+            group.total_bend = self.group_scale[k] / self.bend_weight[k]
+            follow_shift(group, self.plan + i * self.n_columns + first, self.group_scale[k], bend,
+                         self.shift + first)
+        if not self.only_follows:
+            unsettled = solve_group(group, self.exponent + first, self.group_tol)
+            if unsettled < self.group_tol:
+                self.unsettled += self.a[i] * unsettled / self.n_classes
+            memcpy(bend, group.bend, sizeof(double) * group.size)
+        group.total = dot(group.w, group.ones, group.padded)
+
+    cdef int compute_row(self, Py_ssize_t i) except -1 nogil:
+        cdef Py_ssize_t c, k, first, offset
+        cdef Group* group
+        cdef double least = INFINITY, total = 0
+        if not self.only_follows:
+            self.log_kernel(i, self.potential, self.exponent)
+        for c in range(self.n_classes):
+            self.update_group(c, i)
+            least = smaller(least, self.groups[c].level)
+        for c in range(self.n_classes):
+            group, k = self.groups + c, c * self.n_rows + i
+            self.level[k], self.group_scale[k] = group.level, floored_exp(least - group.level)
+            total += self.group_scale[k] * group.total
+        self.value += self.a[i] * (log(total) - least)
+        for c in range(self.n_classes):
+            group, k, first = self.groups + c, c * self.n_rows + i, self.class_start[c]
+            self.group_scale[k] *= self.a[i] / total
+            self.bend_weight[k] = self.group_scale[k] / group.total_bend
+            offset = i * self.n_columns + first
+            store_entries(group, self.group_scale[k], self.plan + offset, self.bend + offset,
+                          self.marginal + first, self.stiffness + first)
+        return poll_interrupt(&self.work, 100.0 * self.n_columns)
 
     cdef int compute(self) except -1 nogil:
-        cdef Py_ssize_t c, i, j, k, first, count, size = self.n_columns
-        cdef double* row
-        cdef double least, total, scale
+        cdef Py_ssize_t c, i, size = self.n_columns
+        cdef Group* group
+        for c in range(self.n_classes):
+            group = self.groups + c
+            group.strength = self.eta / self.reg
+            group.even = group.strength / sqrt(group.size)
+            group.log_strength, group.log_even = log(group.strength), log(group.even)
         fill(self.marginal, 0, size)
         fill(self.stiffness, 0, size)
         self.value = 0
         for i in range(self.n_rows):
-            row, least, total = self.plan + i * size, INFINITY, 0
-            self.log_kernel(i, self.potential, self.exponent)
-            for c in range(self.n_classes):
-                k, first = c * self.n_rows + i, self.class_start[c]
-                self.level[k] = self.solve_group(
-                    self.exponent + first, self.class_start[c + 1] - first, self.level[k],
-                    self.log_w + i * size + first, row + first, self.bend + i * size + first,
-                )
-                least = smaller(least, self.level[k])
-            for c in range(self.n_classes):
-                k, first = c * self.n_rows + i, self.class_start[c]
-                self.group_scale[k] = floored_exp(least - self.level[k])
-                total += self.group_scale[k] * dot(
-                    row + first, self.ones, self.class_start[c + 1] - first
-                )
-            self.value += self.a[i] * (log(total) - least)
-            for c in range(self.n_classes):
-                k, first = c * self.n_rows + i, self.class_start[c]
-                count = self.class_start[c + 1] - first
-                scale = self.group_scale[k] * self.a[i] / total
-                for j in range(first, first + count):
-                    row[j] *= scale
-                add_scaled(self.stiffness + first, scale, self.bend + i * size + first, count)
-                self.bend_weight[k] = scale / dot(self.bend + i * size + first, self.ones, count)
-            add_scaled(self.marginal, 1, row, size)
-            poll_interrupt(&self.work, 100.0 * size)
-        self.is_warm = True
+            self.compute_row(i)
+        self.last_reg = self.reg
+        memcpy(self.last_potential, self.potential, sizeof(double) * size)
         return 0
 
     cdef void linearise(self, double negligible) noexcept nogil:
@@ -141,13 +150,16 @@ cdef class GroupLasso(SemiDual):
 
     cdef void curvature(self, const double* direction, double* out) noexcept nogil:
         """The entropic Hessian, less each group's resistance to a change of its shape."""
-        cdef Py_ssize_t c, j, first, size = self.n_columns
+        cdef Py_ssize_t c, j, k, first, size = self.n_columns
         for j in range(size):
             out[j] = (self.marginal[j] - self.stiffness[j]) * direction[j]
-        sweep(self.plan, self.n_rows, size, size, direction, self.row_weight, NULL, out,
-              self.upwards)
-        for c in range(self.n_classes):
+        # Each product starts on what the last one left in the cache.
+        for k in range(self.n_classes + 1):
+            c = self.n_classes - k if self.upwards else k
+            if c == self.n_classes:
+                sweep(self.plan, self.n_rows, size, size, direction, self.row_weight, NULL, out,
+                      self.upwards)
+                continue
             first = self.class_start[c]
-            sweep(self.bend + first, self.n_rows, self.class_start[c + 1] - first, size,
-                  direction + first, self.bend_weight + c * self.n_rows, NULL, out + first,
-                  self.upwards)
+            sweep(self.bend + first, self.n_rows, self.groups[c].size, size, direction + first,
+                  self.bend_weight + c * self.n_rows, NULL, out + first, self.upwards)

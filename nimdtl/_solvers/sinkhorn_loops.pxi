@@ -5,11 +5,17 @@ from libc.math cimport INFINITY
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy
 
+cdef extern from *:
+    # A loop over many arrays is vectorised only if those that it writes overlap no other.
+    ctypedef double* unshared "double* __restrict"
+
 cdef enum:
     LANES = 4
     BLOCK = 4
-    # Keeps every kernel entry positive, and its square clear of the slow subnormal numbers.
-    LOG_FLOOR = -150
+
+# Keeps every kernel entry positive, and its square clear of the slow subnormal numbers.
+# It is a variable, or the compiler would work out exp(LOG_FLOOR) and branch to that.
+cdef double LOG_FLOOR = -150
 
 
 cdef inline double larger(double a, double b) noexcept nogil:
@@ -21,27 +27,59 @@ cdef inline double smaller(double a, double b) noexcept nogil:
 
 
 cdef inline double floored_exp(double x) noexcept nogil:
-    """exp(max(x, LOG_FLOOR)) to 1e-14, without a branch or a call, for x below 700."""
-    cdef double rounder = 6755399441055744.0 + 1023  # 1.5 * 2^52, and the exponent's bias.
-    cdef double rounded, power, r, r2, even, odd
-    cdef uint64_t bits
+    """exp(max(x, LOG_FLOOR)) to 3e-14, without a branch or a call, for x below 700."""
+    cdef double rounder = 6755399441055744.0  # 1.5 * 2^52
+    cdef double rounded, r, r2, r4, low, middle, high, result
+    cdef uint64_t power, bits
     x = larger(x, LOG_FLOOR)
     rounded = x * 1.4426950408889634 + rounder
     r = x - (rounded - rounder) * 0.6931471805599453
     r2 = r * r
-    even = 1 / 24.0 + r2 * (1 / 720.0 + r2 * (1 / 40320.0 + r2 * (1 / 3628800.0)))
-    odd = 1 / 120.0 + r2 * (1 / 5040.0 + r2 * (1 / 362880.0 + r2 * (1 / 39916800.0)))
-    even = 1 + r2 * (0.5 + r2 * even)
-    odd = 1 + r2 * (1 / 6.0 + r2 * odd)
-    memcpy(&bits, &rounded, 8)
-    bits <<= 52
-    memcpy(&power, &bits, 8)
-    return (even + r * odd) * power
+    r4 = r2 * r2
+    # The least-squares polynomial at Chebyshev's nodes for |r| < log(2) / 2, in short chains.
+    low = 1 + r * 1.0000000000000067 + r2 * (0.49999999999587924 + r * 0.16666666666554303)
+    middle = 0.04166666699590201 + r * 0.008333333385702748 + r2 * (
+        0.0013888806694357287 + r * 0.00019841170226646184
+    )
+    high = 2.4882634374085902e-05 + r * 2.7640198843428313e-06
+    result = low + r4 * (middle + r4 * high)
+    memcpy(&power, &rounded, 8)
+    memcpy(&bits, &result, 8)
+    bits += power << 52
+    memcpy(&result, &bits, 8)
+    return result
 
 
-cdef inline double dot(const floating* x, const double* y, Py_ssize_t size) noexcept nogil:
-    cdef double parts[4 * LANES]
-    cdef double folded[LANES]
+cdef inline double quick_log(double x) noexcept nogil:
+    """log(x) to 1e-15, without a branch or a call, for a positive normal number."""
+    cdef double power, s, s2, s4, even, odd
+    cdef uint64_t bits, exponent
+    memcpy(&bits, &x, 8)
+    # The power of two that leaves a factor between the roots of 1/2 and of 2.
+    exponent = (bits + 0x00095F619980C433ULL) >> 52
+    bits -= (exponent - 1023) << 52
+    exponent |= 0x4330000000000000ULL
+    memcpy(&x, &bits, 8)
+    memcpy(&power, &exponent, 8)
+    s = (x - 1) / (x + 1)
+    s2 = s * s
+    s4 = s2 * s2
+    even = 2 + s4 * (2 / 5.0 + s4 * (2 / 9.0 + s4 * (2 / 13.0 + s4 * (2 / 17.0))))
+    odd = 2 / 3.0 + s4 * (2 / 7.0 + s4 * (2 / 11.0 + s4 * (2 / 15.0)))
+    return s * (even + s2 * odd) + (power - (4503599627370496.0 + 1023)) * 0.6931471805599453
+
+
+cdef inline void log_ratios(
+    const double* top, const double* bottom, double* out, Py_ssize_t size
+) noexcept nogil:
+    cdef Py_ssize_t j
+    for j in range(size):
+        out[j] = quick_log(top[j] / bottom[j])
+
+
+cdef inline double dot(const floating* x, const floating* y, Py_ssize_t size) noexcept nogil:
+    cdef floating parts[4 * LANES]
+    cdef floating folded[LANES]
     cdef double total = 0
     cdef Py_ssize_t j = 0, k
     for k in range(4 * LANES):
@@ -57,25 +95,36 @@ cdef inline double dot(const floating* x, const double* y, Py_ssize_t size) noex
     return total + (folded[0] + folded[2]) + (folded[1] + folded[3])
 
 
-cdef inline double largest(const double* x, Py_ssize_t size) noexcept nogil:
+cdef inline double extreme(const double* x, double sign, Py_ssize_t size) noexcept nogil:
     cdef double parts[8 * LANES]
+    cdef double folded[2 * LANES]
     cdef double best = -INFINITY
     cdef Py_ssize_t j = 0, k
     for k in range(8 * LANES):
         parts[k] = -INFINITY
     while j + 8 * LANES <= size:
         for k in range(8 * LANES):
-            parts[k] = larger(parts[k], x[j + k])
+            parts[k] = larger(parts[k], sign * x[j + k])
         j += 8 * LANES
     for k in range(j, size):
-        best = larger(best, x[k])
-    for k in range(8 * LANES):
-        best = larger(best, parts[k])
+        best = larger(best, sign * x[k])
+    for k in range(2 * LANES):
+        folded[k] = larger(larger(parts[k], parts[k + 8]), larger(parts[k + 16], parts[k + 24]))
+    for k in range(2 * LANES):
+        best = larger(best, folded[k])
     return best
 
 
+cdef inline double largest(const double* x, Py_ssize_t size) noexcept nogil:
+    return extreme(x, 1, size)
+
+
+cdef inline double smallest(const double* x, Py_ssize_t size) noexcept nogil:
+    return -extreme(x, -1, size)
+
+
 cdef inline void add_scaled(
-    double* out, double factor, const floating* x, Py_ssize_t size
+    floating* out, floating factor, const floating* x, Py_ssize_t size
 ) noexcept nogil:
     cdef Py_ssize_t j
     for j in range(size):
@@ -88,25 +137,25 @@ cdef inline void fill(double* out, double value, Py_ssize_t size) noexcept nogil
         out[j] = value
 
 
-cdef inline double fold(const double* s) noexcept nogil:
+cdef inline floating fold(const floating* s) noexcept nogil:
     return ((s[0] + s[4]) + (s[2] + s[6])) + ((s[1] + s[5]) + (s[3] + s[7]))
 
 
 cdef inline void add_then_dot(
     const floating* done, const floating* rows, Py_ssize_t stride, Py_ssize_t size,
-    const double* vector, double* factor, double* out,
+    const floating* vector, floating* factor, floating* out,
 ) noexcept nogil:
     """out += doneᵀ factor, then factor = rows vector, for two blocks of rows.
 
     In one loop, the work on the cached block hides the wait for the new one.
     """
     # One array for each row, or the compiler would keep the sums in memory.
-    cdef double s0[2 * LANES]
-    cdef double s1[2 * LANES]
-    cdef double s2[2 * LANES]
-    cdef double s3[2 * LANES]
-    cdef double added[2 * LANES]
-    cdef double f0 = factor[0], f1 = factor[1], f2 = factor[2], f3 = factor[3]
+    cdef floating s0[2 * LANES]
+    cdef floating s1[2 * LANES]
+    cdef floating s2[2 * LANES]
+    cdef floating s3[2 * LANES]
+    cdef floating added[2 * LANES]
+    cdef floating f0 = factor[0], f1 = factor[1], f2 = factor[2], f3 = factor[3]
     cdef Py_ssize_t i, j = 0, k
     for k in range(2 * LANES):
         s0[k] = s1[k] = s2[k] = s3[k] = 0
@@ -142,7 +191,7 @@ cdef inline double weigh(
 
 cdef void sweep(
     const floating* matrix, Py_ssize_t n_rows, Py_ssize_t size, Py_ssize_t stride,
-    const double* vector, const double* weight, double* ratio, double* out, bint upwards,
+    const floating* vector, const double* weight, double* ratio, floating* out, bint upwards,
 ) noexcept nogil:
     """out += matrixᵀ (weight * (matrix vector)), reading the matrix from memory once.
 
@@ -150,9 +199,10 @@ cdef void sweep(
     Sweeps that go down and `upwards` in turn start on rows that are still in the cache.
     """
     cdef Py_ssize_t block, i, k, n_blocks = n_rows // BLOCK
-    cdef double factor[BLOCK]
+    cdef floating factor[BLOCK]
     cdef const floating* done = matrix
-    fill(factor, 0, BLOCK)
+    for k in range(BLOCK):
+        factor[k] = 0
     for block in range(n_blocks):
         i = BLOCK * (n_blocks - 1 - block if upwards else block)
         add_then_dot(done, matrix + i * stride, stride, size, vector, factor, out)
@@ -163,4 +213,4 @@ cdef void sweep(
         add_scaled(out, factor[k], done + k * stride, size)
     for i in range(BLOCK * n_blocks, n_rows):
         done = matrix + i * stride
-        add_scaled(out, weigh(dot(done, vector, size), weight, ratio, i), done, size)
+        add_scaled(out, <floating>weigh(dot(done, vector, size), weight, ratio, i), done, size)
