@@ -5,9 +5,10 @@ PIP := -m pip install --quiet
 BUILD_INPUTS := pyproject.toml setup.py $(wildcard nimdtl/_solvers/*.p[xy][dix])
 # Pytest's workers are the parallelism.
 PYTEST := OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4
-KERNEL_TESTS := tests/test_svm.py tests/transport tests/feature_selection tests/classifiers tests/maskers
+KERNEL_TESTS := tests/test_svm.py tests/transport tests/feature_selection tests/classifiers tests/maskers \
+	tests/baselines/test_boosting.py
 
-.PHONY: demo test lint docs bench accuracy dist test-wheel test-baseline test-sanitized test-oldest clean
+.PHONY: demo test lint docs bench accuracy dist test-wheel test-stress test-baseline test-sanitized test-oldest clean
 
 demo: .venv/installed
 	$(BIN)/nimdtl demo
@@ -45,6 +46,10 @@ test-wheel: dist
 	.venv-wheel/bin/python $(PIP) "$$(ls dist/*.whl)[preprocess,test]"
 	cd "$$(mktemp -d)" && "$(CURDIR)/.venv-wheel/bin/nimdtl" demo
 	.venv-wheel/bin/pytest -n 2 --dist loadfile tests/preprocessing
+
+# Each process gets 4 GB, and each test 5 minutes.
+test-stress: .venv/developing
+	ulimit -d 4194304 && $(PYTEST) -m stress --timeout 300 tests/stress
 
 test-baseline: .venv/developing
 	NIMDTL_BASELINE=1 $(PYTEST) $(KERNEL_TESTS)
