@@ -13,7 +13,7 @@ from nimdtl._feature_names import (
     modality_of,
     without_modality,
 )
-from nimdtl._files import atomic_path
+from nimdtl._images import write_compressed
 from nimdtl._tables import write_table
 from nimdtl.atlases import Atlas, load_atlas
 from nimdtl.datasets._tables import SimulatedCohort
@@ -140,5 +140,4 @@ def _write_scan(
     image.header.set_slope_inter(step, 0)
     image.header.set_xyzt_units("mm")
     image.set_sform(affine, code="mni")
-    with atomic_path(path) as draft:
-        image.to_filename(draft)
+    write_compressed(image, path)

@@ -5,17 +5,14 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-import deflate
-
 from nimdtl._files import atomic_path
+from nimdtl._images import write_compressed
 from nimdtl.evaluation import Comparison
 from nimdtl.plotting._layers import BrainMap, layers_of
 from nimdtl.plotting._regions import Effects
 from nimdtl.report._figures import brain_maps, report_style
 
 _LONGEST_STEM = 80
-# On these images libdeflate is as quick at this level as at 1, and a fifth smaller.
-_COMPRESSION = 4
 
 
 def all_maps(result: Comparison) -> Iterator[tuple[str, str, list[BrainMap]]]:
@@ -59,19 +56,15 @@ def write_maps(result: Comparison, folder: str | os.PathLike[str]) -> list[Path]
     ['pooled_pattern.nii.gz', 'pooled_weight.nii.gz', 'maps.png']
     """
     paths: list[Path] = []
-
-    def write(name: str, content: bytes | bytearray) -> None:
-        paths.append(Path(folder) / name)
-        with atomic_path(paths[-1]) as draft:
-            draft.write_bytes(content)
-
     taken: set[str] = set()
     for model, modality, maps in all_maps(result):
         stem = _stem(model, modality, taken)
         for one in maps:
-            content = deflate.gzip_compress(one.paint().to_bytes(), _COMPRESSION)
-            write(f"{stem}_{one.kind}.nii.gz", content)
+            paths.append(Path(folder) / f"{stem}_{one.kind}.nii.gz")
+            write_compressed(one.paint(), paths[-1])
     with report_style():
         if paths and (picture := brain_maps(result)):
-            write("maps.png", picture)
+            paths.append(Path(folder) / "maps.png")
+            with atomic_path(paths[-1]) as draft:
+                draft.write_bytes(picture)
     return paths
