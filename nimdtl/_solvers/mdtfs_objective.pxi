@@ -7,10 +7,9 @@ cdef struct Penalty:
 
 
 cdef struct Problem:
-    # Vectors have shape (domains, stride), and `gram` has shape (domains, size, stride).
+    # Vectors have shape (domains, size), and `gram` has shape (domains, size, size).
     int n_domains
     int size
-    int stride
     double constant
     double* gram
     double* moment
@@ -23,26 +22,26 @@ cdef inline double soft(double value, double threshold) noexcept nogil:
 
 
 cdef inline double* gram_row(Problem* p, int domain, int feature) noexcept nogil:
-    return p.gram + (<size_t>domain * p.size + feature) * p.stride
+    return p.gram + (<size_t>domain * p.size + feature) * p.size
 
 
 cdef inline void add_row(Problem* p, int domain, int feature, double factor) noexcept nogil:
     # Rows are so short that a call to BLAS would cost as much as the work.
-    cdef int j
+    cdef Py_ssize_t j
     cdef double* row = gram_row(p, domain, feature)
-    cdef double* pull = p.pull + domain * p.stride
-    for j in range(p.stride):
+    cdef double* pull = p.pull + domain * p.size
+    for j in range(p.size):
         pull[j] += factor * row[j]
 
 
 cdef void compute_pull(Problem* p) noexcept nogil:
     cdef int d, f
     cdef double factor
-    for f in range(p.n_domains * p.stride):
+    for f in range(p.n_domains * p.size):
         p.pull[f] = p.moment[f]
     for d in range(p.n_domains):
         for f in range(p.size):
-            factor = -p.coef[d * p.stride + f]
+            factor = -p.coef[d * p.size + f]
             if factor:
                 add_row(p, d, f, factor)
 
@@ -52,30 +51,10 @@ cdef inline void descent(Problem* p, int f, double similarity, double* out) noex
     cdef int d
     cdef double tension, total = p.pull[f]
     for d in range(1, p.n_domains):
-        tension = similarity * (p.coef[f] - p.coef[d * p.stride + f])
-        out[d] = p.pull[d * p.stride + f] + tension
+        tension = similarity * (p.coef[f] - p.coef[d * p.size + f])
+        out[d] = p.pull[d * p.size + f] + tension
         total -= tension
     out[0] = total
-
-
-cdef double objective(Problem* p, Penalty* penalty, double* smooth, double* fit) noexcept nogil:
-    """Also gives the smooth part alone, and the labels' product with the residuals."""
-    cdef int d, f, at
-    cdef double w, squares, sparse = 0, explained = 0, pulled = 0, spread = 0
-    for f in range(p.size):
-        squares = 0
-        for d in range(p.n_domains):
-            at = d * p.stride + f
-            w = p.coef[at]
-            explained += w * p.moment[at]
-            pulled += w * p.pull[at]
-            spread += (w - p.coef[f]) * (w - p.coef[f])
-            squares += w * w
-            sparse += penalty.l1 * fabs(w)
-        sparse += penalty.l21 * sqrt(squares)
-    fit[0] = p.constant - explained
-    smooth[0] = fit[0] - pulled + penalty.similarity * spread
-    return smooth[0] + sparse
 
 
 cdef double dual_norm(double* block, int n, Penalty* penalty, double least) noexcept nogil:
@@ -99,21 +78,44 @@ cdef double dual_norm(double* block, int n, Penalty* penalty, double least) noex
 
 cdef double duality_gap(Problem* p, Penalty* penalty, double* block) noexcept nogil:
     """The objective less the dual's value at the residuals, shrunk until they are feasible."""
-    cdef int f
-    cdef double smooth, fit, shrink = 1
-    cdef double primal = objective(p, penalty, &smooth, &fit)
+    cdef int d, f, at
+    cdef double w, squares, smooth, sparse = 0, fit = p.constant, pulled = 0, spread = 0, shrink = 1
     for f in range(p.size):
+        squares = 0
+        for d in range(p.n_domains):
+            at = d * p.size + f
+            w = p.coef[at]
+            fit -= w * p.moment[at]
+            pulled += w * p.pull[at]
+            spread += (w - p.coef[f]) * (w - p.coef[f])
+            squares += w * w
+            sparse += penalty.l1 * fabs(w)
+        sparse += penalty.l21 * sqrt(squares)
         descent(p, f, penalty.similarity, block)
         shrink = dual_norm(block, p.n_domains, penalty, shrink)
-    return primal - (2 * fit - smooth / shrink) / shrink
+    # `fit` is the labels' product with the residuals.
+    smooth = fit - pulled + penalty.similarity * spread
+    return smooth + sparse - (2 * fit - smooth / shrink) / shrink
 
 
-cdef bint accept_if_better(Problem* p, Problem* trial, Penalty* penalty) noexcept nogil:
-    """Take the weights of `trial`, the same problem in other memory, if they are better."""
-    cdef double smooth, fit
-    compute_pull(trial)
-    if not objective(trial, penalty, &smooth, &fit) < objective(p, penalty, &smooth, &fit):
-        return False
-    memcpy(p.coef, trial.coef, sizeof(double) * p.n_domains * p.stride)
-    memcpy(p.pull, trial.pull, sizeof(double) * p.n_domains * p.stride)
-    return True
+cdef double rise(Problem* p, Problem* trial, Penalty* penalty) noexcept nogil:
+    """The objective's change. Near the optimum, subtracting its two values would give noise."""
+    cdef int d, f, at
+    cdef double old, new, old_squares, new_squares, growth, total = 0
+    for f in range(p.size):
+        old_squares = new_squares = growth = 0
+        for d in range(p.n_domains):
+            at = d * p.size + f
+            old, new = p.coef[at], trial.coef[at]
+            total += (
+                (old - new) * (p.pull[at] + trial.pull[at])
+                + penalty.l1 * (fabs(new) - fabs(old))
+                + penalty.similarity * (new - old - (trial.coef[f] - p.coef[f]))
+                * (new + old - (trial.coef[f] + p.coef[f]))
+            )
+            old_squares += old * old
+            new_squares += new * new
+            growth += (new - old) * (new + old)
+        if growth:
+            total += penalty.l21 * growth / (sqrt(old_squares) + sqrt(new_squares))
+    return total

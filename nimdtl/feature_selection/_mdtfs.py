@@ -69,7 +69,7 @@ class MDTFSSelector(CohortSelector):
     dual_gap_ : float
         In the units of `tol`.
     n_iter_ : int
-        Passes over the working set.
+        Passes over the features.
 
     Examples
     --------

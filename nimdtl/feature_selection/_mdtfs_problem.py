@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
+from itertools import groupby
 from numbers import Real
 from typing import NamedTuple
 
@@ -26,7 +27,7 @@ def domain_signs(domains: Domains) -> NDArray[np.int8]:
 
 
 class Path(NamedTuple):
-    """Solutions along a list of penalties. The gaps are shares of the objective at zero."""
+    """Solutions along a list of penalties."""
 
     coef: Floats
     n_iter: NDArray[np.int64]
@@ -86,27 +87,23 @@ class MDTFSProblem:
         return np.where(scales > 0, scales, 1.0)
 
     def solve(self, penalties: Floats, tol: float = 1e-8) -> Path:
-        """Solve for each row of `PENALTIES`, each from the solution before it."""
+        """Solve for each row of `PENALTIES`, each from the solution before it.
+
+        The gaps are shares of the objective at zero.
+        """
         if not (isinstance(tol, Real) and 0 < tol < 1):
             raise ValueError(f"`tol` must be between 0 and 1; got {tol!r}.")
-        count, at_zero = len(penalties), self.constant or 1.0
-        coef = np.empty((count, *self.moment.shape))
-        n_iter, gap = np.zeros(count, np.int64), np.zeros(count)
-        sparse = penalties[:, 2:].any(axis=1)
-        for weight in set(penalties[:, 0].tolist()):
+        at_zero, parts = self.constant or 1.0, []
+        runs = groupby(penalties.tolist(), lambda row: (row[0], any(row[2:])))
+        for (weight, sparse), rows in runs:
             gram = self.gram + weight * self.manifold if weight else self.gram
-            alike = penalties[:, 0] == weight
-            rows = alike & sparse
-            coef[rows], n_iter[rows], gap[rows] = _kernel.solve_mdtfs(
-                gram,
-                self.moment,
-                self.constant,
-                penalties[rows, 1:].copy("C"),
-                tol * at_zero,
-                _MAX_EPOCHS,
-            )
-            for row in np.flatnonzero(alike & ~sparse):
-                coef[row], n_iter[row], gap[row] = self._solve_smooth(gram, penalties[row, 1], tol)
+            alphas = np.array([row[1:] for row in rows], float)
+            if sparse:
+                arguments = self.moment, self.constant, alphas, tol * at_zero, _MAX_EPOCHS
+                parts.append(_kernel.solve_mdtfs(gram, *arguments))
+            else:
+                parts += [self._solve_smooth(gram, similarity, tol) for similarity in alphas[:, 0]]
+        coef, n_iter, gap = map(np.concatenate, zip(*parts, strict=True))
         gap /= at_zero
         if not gap.max() <= tol:
             warnings.warn(
@@ -117,14 +114,12 @@ class MDTFSProblem:
             )
         return Path(coef, n_iter, gap)
 
-    def _solve_smooth(
-        self, gram: Floats, similarity: float, tol: float
-    ) -> tuple[Floats, int, float]:
+    def _solve_smooth(self, gram: Floats, similarity: float, tol: float) -> Path:
         """With no sparse penalty the optimum solves a linear system; its residual is the gap."""
         shape, size = self.moment.shape, self.moment.size
         norm = np.linalg.norm(self.moment)
         if not norm:
-            return np.zeros(shape), 0, 0.0
+            return Path(np.zeros((1, *shape)), np.zeros(1, np.int64), np.zeros(1))
 
         def curvature(flat: Floats) -> Floats:
             W = flat.reshape(shape)
@@ -141,4 +136,5 @@ class MDTFSProblem:
             callback=lambda _: steps.append(None),
         )
         residual = np.linalg.norm(curvature(flat) - self.moment.ravel()) / norm
-        return flat.reshape(shape), len(steps), float(residual * self.constant)
+        gap = residual * self.constant
+        return Path(flat.reshape(1, *shape), np.array([len(steps)]), np.array([gap]))

@@ -42,6 +42,23 @@ def test_optimality_conditions_hold(n_rows, n_features, n_domains, similarity, s
     assert not W[:, -1].any()
 
 
+@pytest.mark.parametrize("shape", ["uncentred", "collinear", "unequal units", "huge", "tiny"])
+@pytest.mark.parametrize("shares", [(0, 1e-3, 0), (0.1, 0, 3e-4), (100, 1e-3, 1e-3)])
+def test_ill_conditioned_problems_close_their_gap(shape, shares):
+    X, signs = sample(30, 40, 3)
+    X = {
+        "uncentred": X + 30,
+        "collinear": X[:, :3] @ X[:3] + 0.01 * X,
+        "unequal units": X * np.logspace(-3, 3, 40),
+        "huge": X * 1e25,
+        "tiny": X * 1e-25,
+    }[shape]
+    problem = MDTFSProblem.build(X, signs, fit_intercept=False)
+    path = problem.solve(problem.scales()[None] * [0, *shares])
+    assert path.gap[0] <= 1e-8
+    assert path.n_iter[0] < 10_000
+
+
 def test_one_domain_is_the_lasso():
     X, signs = sample(90, 30, 1)
     rows = signs[0] != 0
