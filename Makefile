@@ -24,10 +24,10 @@ lint: .venv/developing
 docs: .venv/developing
 	MPLBACKEND=Agg $(BIN)/sphinx-build -q -W --keep-going docs docs/_build
 
+# Rewrites the tables of docs/performance.md. `make bench ONLY="regions svm"` runs some.
 bench: .venv/developing
-	for name in regions sinkhorn mdtfs svm protocol models report parallel; do \
-		env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python benchmarks/$$name.py || exit 1; \
-	done
+	$(BIN)/python $(PIP) regot
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python benchmarks/refresh.py $(ONLY)
 
 accuracy: .venv/developing
 	$(BIN)/python benchmarks/accuracy.py --only real --splits 200 --models stage mdtl ot svm

@@ -1,17 +1,15 @@
-"""Default fits, tuning included, beside LogisticRegressionCV; then everything else at three sizes.
+"""Default fits, tuning included, beside LogisticRegressionCV; then every estimator at three sizes.
 
-    python benchmarks/models.py [--large] [--models stage mdtl ...]
-
-`--large` adds 8,000 subjects by 1,000 regions, which takes several minutes.
+python benchmarks/models.py [--only stage mdtl ...] [--sizes Small Large]
 """
 
-import argparse
 import warnings
 from functools import partial
 
 import numpy as np
 from sklearn.linear_model import LogisticRegressionCV
 from sklearn.preprocessing import scale
+from study import SEED, TARGET, print_by_size
 from timing import print_header, print_row, seconds
 
 from nimdtl.baselines import MODEL_NAMES, make_model
@@ -19,9 +17,6 @@ from nimdtl.confounds import ComBat, ConfoundRegressor
 from nimdtl.datasets import make_cohort
 from nimdtl.feature_selection import AnovaSelector, MDTFSSelector, RMLTFLSelector
 from nimdtl.model_selection import target_scorer
-
-TARGET = ("sMCI", "pMCI")
-SEED = 1000
 
 
 def beside_logistic_regression() -> None:
@@ -42,32 +37,29 @@ def beside_logistic_regression() -> None:
         print_row(f"`{name}`, 800 × {Z.shape[1]}", "LogisticRegressionCV", theirs, ours, target)
 
 
-def across_sizes(names: list[str], sizes: list[tuple[int, int]]) -> None:
-    estimators = {name: make_model(name, target=TARGET) for name in names}
-    estimators |= {
-        kind.__name__: kind(TARGET) for kind in (MDTFSSelector, RMLTFLSelector, AnovaSelector)
-    }
-    adjusters = {
-        "ComBat": ComBat(),
-        "ConfoundRegressor": ConfoundRegressor(["age"], reference="all"),
-    }
-    cohorts = [make_cohort(n // 4, p, site_effect=0.1, random_state=SEED) for n, p in sizes]
-    print("\n### Seconds per fit\n")
-    headings = " | ".join(f"{n:,} × {p:,}" for n, p in sizes)
-    print(f"| Estimator | {headings} |\n|---|{'--:|' * len(sizes)}")
-    for name, estimator in (estimators | adjusters).items():
-        covariates = ["age", "site"] if name in adjusters else []
-        cells = []
-        for cohort in cohorts:
-            X = cohort.X.join(cohort.participants[covariates])
-            cells.append(f"{seconds(partial(estimator.fit, X, cohort.y), 0.2):.3f}")
-        print(f"| `{name}` | {' | '.join(cells)} |", flush=True)
+def fit_and_apply(estimator, covariates, study) -> float:
+    X = study.X.join(study.cohort.participants[covariates])
+    method = "predict_risk" if hasattr(estimator, "predict_risk") else "transform"
+
+    def job():
+        output = getattr(estimator.fit(X, study.y), method)(X.iloc[::10])
+        assert np.isfinite(np.asarray(output, float)).all()
+
+    return seconds(job, 0.2)
+
+
+def principal_axes(study) -> float:
+    X = study.X.to_numpy()
+    return seconds(lambda: np.linalg.eigh(X.T @ X), 0.2)
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--large", action="store_true")
-    parser.add_argument("--models", nargs="+", default=MODEL_NAMES)
-    options = parser.parse_args()
     beside_logistic_regression()
-    across_sizes(options.models, [(80, 20), (800, 116)] + [(8000, 1000)] * options.large)
+    estimators = {name: (make_model(name, target=TARGET), []) for name in MODEL_NAMES}
+    for kind in (MDTFSSelector, RMLTFLSelector, AnovaSelector):
+        estimators[kind.__name__] = kind(TARGET), []
+    estimators["ComBat"] = ComBat(), ["site"]
+    estimators["ConfoundRegressor"] = ConfoundRegressor(["age"], reference="all"), ["age"]
+    rows = {f"`{name}`": partial(fit_and_apply, *entry) for name, entry in estimators.items()}
+    rows["*One Gram matrix and its eigenvectors*"] = principal_axes
+    print_by_size("Seconds to fit, and to apply to a tenth of the rows", rows)

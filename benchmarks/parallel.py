@@ -62,7 +62,7 @@ def main():
     print("| Work | One, s | Two, s | Two, first call, s | Ratio | Target |")
     print("|---|--:|--:|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as folder:
-        scans = write_scans(make_cohort(4), folder, voxel_size=2)["gm"].tolist() * 50
+        scans = write_scans(make_cohort(4), folder, voxel_size=2)["gm"].tolist() * 125
         report(f"Regions of {len(scans)} `.nii.gz` scans at 2 mm", partial(extract, scans))
     cohort = make_cohort(modalities=("gm", "fdg"))
     size = " × ".join(map(str, cohort.X.shape))
@@ -70,6 +70,9 @@ def main():
     report(f"`compare`, 3 models, 10 × 10 folds, {size}", partial(evaluate, cohort, folds))
     shuffles = {"models": ["target-only"], "n_permutations": 30}
     report(f"`compare`, 30 permutations, {size}", partial(evaluate, cohort, shuffles))
+    large = make_cohort(2000, 1000)
+    folds = {"models": ["stage", "target-only"], "cv": 5}
+    report("`compare`, 2 models, 5 folds, 8000 × 1000", partial(evaluate, large, folds))
     report("The machine's ceiling: two equal jobs that share nothing", ceiling)
 
 
