@@ -15,6 +15,7 @@ cimport cython
 
 include "svm_dual.pxi"
 include "svm_descent.pxi"
+include "svm_gradients.pxi"
 include "svm_active_set.pxi"
 
 
@@ -34,12 +35,13 @@ def solve_svms(
     each problem's beta, intercept, number of exact steps, and largest violation of the optimality
     conditions, in units of the margin.
     """
-    cdef int i, k, n_problems = C.shape[0]
+    cdef int i, k, budget, n_problems = C.shape[0]
     cdef bint near = False
     cdef double before, scale = 1
     cdef const double* last = &start[0]
     cdef _ActiveSet solver = _ActiveSet(rows, precomputed)
     cdef _Descent descent = _Descent(solver)
+    cdef _Gradients gradients = _Gradients(descent) if precomputed else None
     results = (np.empty((n_problems, rows.shape[0])), np.empty(n_problems),
                np.empty(n_problems, np.int64), np.empty(n_problems))
     cdef double[:, ::1] beta = results[0]
@@ -67,6 +69,9 @@ def solve_svms(
                 # Single precision can fail on badly scaled features.
                 if not solver.objective() < before:
                     solver.begin(last, scale)
+                budget = gradients.budget() if precomputed else 0
+                while budget and solver.price() > tol:
+                    budget = gradients.correct(budget, tol)
             violation[k] = solver.solve(tol, max_steps)
             intercept[k], n_steps[k] = solver.intercept, solver.n_steps
     return results

@@ -305,7 +305,8 @@ cdef class _ActiveSet(_Dual):
         cdef bint moved
         cdef double conflict, least
         self.n_steps = 0
-        if not self.n_free:
+        # A kernel's pricing is nearly free, and its factor may not be needed.
+        if not self.n_free and not (self.precomputed and self.price() <= tol):
             self.refactor()
         self.restore()
         while True:
