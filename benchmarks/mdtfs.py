@@ -12,6 +12,7 @@ from sklearn.linear_model import lasso_path
 from timing import print_header, print_row, seconds
 
 from nimdtl.feature_selection import MDTFSSelector
+from nimdtl.feature_selection._mdtfs_folds import MDTFSFolds
 from nimdtl.feature_selection._mdtfs_problem import MDTFSProblem
 
 # (similarity, L1, L2,1) as shares of their scales, from a sparse solution to a dense one.
@@ -86,7 +87,7 @@ def time_lasso(X: np.ndarray, y: np.ndarray, problem: MDTFSProblem, l1: float) -
 def main() -> None:
     print_header("MDTFS, to a duality gap of 1e-8")
     X, y, signs = standardised_cohort(93)
-    problem = MDTFSProblem.build(X, signs)
+    problem = MDTFSFolds(X, signs).problem()
     grid = SHARES * problem.scales()[1:]
     our_time = time_ours(problem, grid)
     plain = sum(time_algorithm_1(problem, alphas) for alphas in grid)
@@ -97,14 +98,14 @@ def main() -> None:
     whole = sum(seconds(partial(selector.fit, X, y), 0.2) for selector in selectors)
     print_row("The same, as a whole `MDTFSSelector.fit`", "Algorithm 1 in NumPy", plain, whole, 10)
 
-    lasso = MDTFSProblem.build(X, signs[:1])
+    lasso = MDTFSFolds(X, signs[:1]).problem()
     grid = np.outer([0.2, 0.06, 0.02], [0, lasso.scales()[2], 0])
     rows = signs[0] != 0
     theirs = sum(time_lasso(X[rows], signs[0, rows], lasso, alphas[1]) for alphas in grid)
     print_row("Lasso, 93 features", "scikit-learn", theirs, time_ours(lasso, grid), 2)
 
     X, _, signs = standardised_cohort(1000)
-    problem = MDTFSProblem.build(X, signs)
+    problem = MDTFSFolds(X, signs).problem()
     grid = SHARES * problem.scales()[1:]
     plain = sum(time_unfinished_algorithm_1(problem, alphas) for alphas in grid)
     peer = f"Algorithm 1, cut short at {CUT_SHORT:,} iterations"

@@ -20,8 +20,8 @@ from timing import print_header, print_row, seconds
 
 from nimdtl._tuning import auc
 from nimdtl.classifiers import MDTLClassifier
+from nimdtl.feature_selection._mdtfs_folds import MDTFSFolds
 from nimdtl.feature_selection._mdtfs_grid import penalty_grid
-from nimdtl.feature_selection._mdtfs_problem import MDTFSProblem
 from nimdtl.model_selection import TargetKFold
 
 TARGET = ("sMCI", "pMCI")
@@ -30,7 +30,7 @@ N_FOLDS, N_REPEATS, N_WEIGHTS, N_SAMPLED = 10, 10, 11, 30
 
 def plain_seconds(X: np.ndarray, signs: np.ndarray) -> float:
     """The plain implementation's time for one inner fold's whole grid."""
-    problem = MDTFSProblem.build(X, signs)
+    problem = MDTFSFolds(X, signs).problem()
     grid = penalty_grid(problem, np.array([0, np.nan, np.nan, np.nan]), "paper", ())
     path = problem.solve(grid, TOL)
     total = 0.0

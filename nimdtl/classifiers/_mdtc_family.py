@@ -1,6 +1,7 @@
 """Equations 5 and 6 of Cheng et al.: auxiliary SVMs, mixed, and corrected on the target."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,11 +19,16 @@ class _Machines:
     dual_coef: Floats
     intercept: Floats
 
+    @cached_property
+    def coef(self) -> Floats:
+        """A linear kernel's weights, of shape (machines, features)."""
+        coef = np.zeros((len(self.dual_coef), self.rows.shape[1]))
+        coef[:, self.kernel.columns] = (self.dual_coef @ self.rows)[:, self.kernel.columns]
+        return coef
+
     def __call__(self, X: Floats) -> Floats:
         if self.kernel.kind == "linear":
-            coef = np.zeros((len(self.dual_coef), X.shape[1]))
-            coef[:, self.kernel.columns] = (self.dual_coef @ self.rows)[:, self.kernel.columns]
-            return coef @ X.T + self.intercept[:, None]
+            return self.coef @ X.T + self.intercept[:, None]
         return self.dual_coef @ self.kernel(self.rows, X) + self.intercept[:, None]
 
     def mixed(self, shares: Floats) -> Scorer:
@@ -111,7 +117,9 @@ class MDTCTrainer:
         else:
             kernel = Kernel.scaled(self.kernel, rows, self.degree, columns)
         fit = fit_svm(
-            rows.take(columns, axis=1) if linear else kernel(rows, rows),
+            (rows if support.all() else rows.take(columns, axis=1))
+            if linear
+            else kernel(rows, rows),
             self.signs[domain],
             costs,
             precomputed=not linear,

@@ -1,6 +1,6 @@
 """The one search that tunes MDTC and MDTL: over supports, costs and auxiliary weights."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import combinations_with_replacement
 from math import comb
 from numbers import Integral, Real
@@ -12,13 +12,16 @@ from numpy.typing import NDArray
 
 from nimdtl._estimator import CohortClassifier
 from nimdtl._scorers import KERNELS, Floats, Scorer, weighted_sum
-from nimdtl._tuning import cross_score
+from nimdtl._tuning import HeldOut
 from nimdtl.classifiers._mdtc_family import MDTCFamily, MDTCTrainer
 from nimdtl.domains import Domains
 from nimdtl.feature_selection._choice import auc_noise, check_grid
 from nimdtl.feature_selection._mdtfs_problem import domain_signs
 
 Masks = NDArray[np.bool_]
+Rows = NDArray[np.intp]
+# The features that some rows choose under some settings, of shape (selections, domains, features).
+Select = Callable[[Rows, pd.DataFrame], Masks]
 
 # For a kernel whose diagonal is about 1.
 _LINEAR_COSTS = np.array([0.5, 1.0, 2.0])
@@ -73,13 +76,14 @@ class MDTCSearch(CohortClassifier):
     cv: int
     random_state: Any
 
-    def _selections(self, X: Floats, domains: Domains) -> pd.DataFrame:
-        """The settings of feature selection to try, one per row."""
-        return pd.DataFrame(index=range(1))
+    def _selections(self, X: Floats, domains: Domains) -> tuple[pd.DataFrame, Select]:
+        """The settings of feature selection to try, one per row, and what applies them."""
+        nonzero, n_domains = X != 0, 1 + len(domains.auxiliary["mdtl"])
 
-    def _supports(self, X: Floats, signs: NDArray[np.int8], selections: pd.DataFrame) -> Masks:
-        """The features of each selection and domain, of shape (selections, domains, features)."""
-        return np.tile(X.any(axis=0), (len(selections), len(signs), 1))
+        def select(rows: Rows, selections: pd.DataFrame) -> Masks:
+            return np.tile(nonzero[rows].any(axis=0), (len(selections), n_domains, 1))
+
+        return pd.DataFrame(index=range(1)), select
 
     def _check_settings(self, n_rows: int) -> None:
         check_grid(self.grid)
@@ -128,11 +132,13 @@ class MDTCSearch(CohortClassifier):
         return _LINEAR_COSTS / np.sqrt(max(n_selected * n_varying, 1))
 
     def _families(
-        self, X: Floats, signs: NDArray[np.int8], supports: Masks, mixes: Floats
+        self, X: Floats, signs: NDArray[np.int8], rows: Rows, supports: Masks, mixes: Floats
     ) -> Iterator[tuple[list[int], MDTCFamily]]:
         """Fit each distinct support once, and yield it with the selections that share it."""
-        train = MDTCTrainer(X, signs, mixes, self.kernel, self.degree, self.balanced)
-        n_varying = int(X.any(axis=0).sum())
+        kept = np.zeros_like(signs)
+        kept[:, rows] = signs[:, rows]
+        train = MDTCTrainer(X, kept, mixes, self.kernel, self.degree, self.balanced)
+        n_varying = int((X != 0)[rows].any(axis=0).sum())
         for same in _distinct_in_order(supports):
             support = supports[same[0]]
             yield same, train(support, self._costs(int(support[0].sum()), n_varying))
@@ -147,22 +153,23 @@ class MDTCSearch(CohortClassifier):
 
     def _learn(self, X: Floats, domains: Domains) -> tuple[Scorer, Floats]:
         self._check_settings(len(X))
-        selections = self._selections(X, domains)
-        mixes = self._mixes(domains, len(selections))
+        selections, select = self._selections(X, domains)
+        mixes, signs = self._mixes(domains, len(selections)), domain_signs(domains)
 
-        def score_fold(X_train: Floats, train: Domains, X_test: Floats) -> Floats:
-            signs = domain_signs(train)
-            supports = self._supports(X_train, signs, selections)
+        def score_fold(train: Rows, X_test: Floats) -> Floats:
+            supports = select(train, selections)
             scores: dict[int, Floats] = {}
-            for same, family in self._families(X_train, signs, supports, mixes):
+            for same, family in self._families(X, signs, train, supports, mixes):
                 scores |= dict.fromkeys(same, family(X_test))
             return np.array([scores[selection] for selection in range(len(selections))])
 
-        held_out = cross_score(score_fold, X, domains, domains.folds(self.cv, self.random_state))
+        folds = domains.folds(self.cv, self.random_state)
+        parts = [score_fold(train, X[test]) for train, test in folds]
+        held_out = HeldOut.collect(parts, domains, folds)
         auc = held_out.auc()
         shares = self._shares(auc, domains)
         kept = shares.any(axis=(1, 2))
-        scorer = self._refit(X, domains, selections[kept], mixes, auc[kept], shares[kept])
+        scorer = self._refit(X, domains, selections[kept], select, mixes, auc[kept], shares[kept])
         return scorer, np.tensordot(shares, held_out.scores, 3)
 
     def _refit(
@@ -170,15 +177,16 @@ class MDTCSearch(CohortClassifier):
         X: Floats,
         domains: Domains,
         selections: pd.DataFrame,
+        select: Select,
         mixes: Floats,
         auc: Floats,
         shares: Floats,
     ) -> Scorer:
         """Average the candidates, fitted on all the rows, and record which they are."""
-        signs = domain_signs(domains)
-        supports = self._supports(X, signs, selections)
+        signs, rows = domain_signs(domains), np.arange(len(X))
+        supports = select(rows, selections)
         parts, costs = [], np.empty(shares.shape[:2])
-        for same, family in self._families(X, signs, supports, mixes):
+        for same, family in self._families(X, signs, rows, supports, mixes):
             parts.append(family.mixed(shares[same].sum(axis=0)))
             costs[same] = family.costs
 

@@ -5,18 +5,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from nimdtl._scorers import Floats, Scorer
-from nimdtl.classifiers._mdtc_search import Masks, MDTCSearch
+from nimdtl.classifiers._mdtc_search import Masks, MDTCSearch, Rows, Select
 from nimdtl.domains import Domains
+from nimdtl.feature_selection._mdtfs_folds import MDTFSFolds
 from nimdtl.feature_selection._mdtfs_grid import given_penalties, penalty_grid
-from nimdtl.feature_selection._mdtfs_problem import (
-    MAX_FEATURES,
-    PENALTIES,
-    MDTFSProblem,
-    domain_signs,
-)
+from nimdtl.feature_selection._mdtfs_problem import MAX_FEATURES, PENALTIES, domain_signs
 
 # (similarity, sparsity). The first lets the target go its own way; the last keeps every feature.
 _DEFAULT_GRID = ((0.03, 0.06), (1.0, 0.1), (1.0, 0.0))
@@ -131,22 +126,22 @@ class MDTLClassifier(MDTCSearch):
                 "`auxiliary_weights` have no use with `transfer_classifier=False`. Drop one."
             )
 
-    def _problem(self, X: Floats, signs: NDArray[np.int8]) -> MDTFSProblem:
-        return MDTFSProblem.build(X, signs, manifold=self.alpha_manifold != 0)
-
-    def _selections(self, X: Floats, domains: Domains) -> pd.DataFrame:
+    def _selections(self, X: Floats, domains: Domains) -> tuple[pd.DataFrame, Select]:
         given = given_penalties(self)
-        problem = self._problem(X, domain_signs(domains))
+        problems = MDTFSFolds(X, domain_signs(domains), manifold=self.alpha_manifold != 0)
         sparser = np.clip(np.sqrt(X.any(axis=0).sum() / _USUAL_REGIONS), 1, _MAX_SPARSER)
         default = [(similarity, sparser * sparsity) for similarity, sparsity in _DEFAULT_GRID]
-        return pd.DataFrame(penalty_grid(problem, given, self.grid, default), columns=PENALTIES)
+        grid = penalty_grid(problems.problem(), given, self.grid, default)
+        select_all = super()._selections(X, domains)[1]
 
-    def _supports(self, X: Floats, signs: NDArray[np.int8], selections: pd.DataFrame) -> Masks:
-        penalties, chosen = selections.to_numpy(), super()._supports(X, signs, selections)
-        sparse = penalties[:, 2:].any(axis=1)
-        if sparse.any():
-            chosen[sparse] = self._problem(X, signs).solve(penalties[sparse], self.tol).coef != 0
-        return chosen if self.strategy == 2 else np.broadcast_to(chosen[:, :1], chosen.shape)
+        def select(rows: Rows, selections: pd.DataFrame) -> Masks:
+            penalties, chosen = selections.to_numpy(), select_all(rows, selections)
+            sparse = penalties[:, 2:].any(axis=1)
+            if sparse.any():
+                chosen[sparse] = problems.problem(rows).solve(penalties[sparse], self.tol).coef != 0
+            return chosen if self.strategy == 2 else np.broadcast_to(chosen[:, :1], chosen.shape)
+
+        return pd.DataFrame(grid, columns=PENALTIES), select
 
     def _mixes(self, domains: Domains, n_selections: int) -> Floats:
         if self.transfer_classifier:

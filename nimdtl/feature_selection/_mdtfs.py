@@ -7,16 +7,12 @@ from numpy.typing import NDArray
 
 from nimdtl._estimator import CohortSelector
 from nimdtl._scorers import Floats
-from nimdtl._tuning import cross_score
+from nimdtl._tuning import HeldOut
 from nimdtl.domains import Domains
 from nimdtl.feature_selection._choice import rank_selections
+from nimdtl.feature_selection._mdtfs_folds import MDTFSFolds
 from nimdtl.feature_selection._mdtfs_grid import given_penalties, penalty_grid
-from nimdtl.feature_selection._mdtfs_problem import (
-    MAX_FEATURES,
-    PENALTIES,
-    MDTFSProblem,
-    domain_signs,
-)
+from nimdtl.feature_selection._mdtfs_problem import MAX_FEATURES, PENALTIES, domain_signs
 
 _SPARSITIES = (0.6, 0.4, 0.28, 0.2, 0.14, 0.1, 0.05)
 _DEFAULT_GRID = [(0.03, s) for s in _SPARSITIES] + [(1.0, s) for s in reversed(_SPARSITIES)]
@@ -115,18 +111,19 @@ class MDTFSSelector(CohortSelector):
         self.cv = cv
         self.random_state = random_state
 
-    def _problem(self, X: Floats, domains: Domains) -> MDTFSProblem:
-        signs = domain_signs(domains)
-        return MDTFSProblem.build(X, signs, self.fit_intercept, self.alpha_manifold != 0)
-
     def _select(self, X: Floats, domains: Domains) -> NDArray[np.bool_]:
         given = given_penalties(self)
-        problem = self._problem(X, domains)
+        problems = MDTFSFolds(
+            X, domain_signs(domains), self.fit_intercept, self.alpha_manifold != 0
+        )
+        problem = problems.problem()
         penalties = penalty_grid(problem, given, self.grid, _DEFAULT_GRID)
         path = problem.solve(penalties, self.tol)
         best = 0
         if len(penalties) > 1:
-            best = self._choose(X, domains, penalties, np.count_nonzero(path.coef[:, 0], axis=1))
+            auc = self._held_out(problems, domains, penalties).auc()
+            sizes = np.count_nonzero(path.coef[:, 0], axis=1)
+            best = int(rank_selections(auc, sizes, self.grid, domains)[0])
         for name, value in zip(PENALTIES, penalties[best], strict=True):
             setattr(self, f"{name}_", float(value))
         self.auxiliary_ = domains.auxiliary["mdtl"]
@@ -134,9 +131,10 @@ class MDTFSSelector(CohortSelector):
         self.dual_gap_, self.n_iter_ = float(path.gap[best]), int(path.n_iter[best])
         return self.coef_[0] != 0
 
-    def _choose(self, X: Floats, domains: Domains, penalties: Floats, sizes: NDArray[Any]) -> int:
-        def score_fold(X_train: Floats, train: Domains, X_test: Floats) -> Floats:
-            return self._problem(X_train, train).solve(penalties, self.tol).coef[:, 0] @ X_test.T
-
-        auc = cross_score(score_fold, X, domains, domains.folds(self.cv, self.random_state)).auc()
-        return int(rank_selections(auc, sizes, self.grid, domains)[0])
+    def _held_out(self, problems: MDTFSFolds, domains: Domains, penalties: Floats) -> HeldOut:
+        folds = domains.folds(self.cv, self.random_state)
+        scores = [
+            problems.problem(train).solve(penalties, self.tol).coef[:, 0] @ problems.X[test].T
+            for train, test in folds
+        ]
+        return HeldOut.collect(scores, domains, folds)

@@ -47,30 +47,6 @@ class MDTFSProblem:
     constant: float
     manifold: Floats | None = None
 
-    @classmethod
-    def build(
-        cls, X: Floats, signs: NDArray[np.int8], fit_intercept: bool = True, manifold: bool = False
-    ) -> "MDTFSProblem":
-        """From features, and signs of shape (domains, rows) that are 0 outside a domain."""
-        n_domains, n_features = len(signs), X.shape[1]
-        gram = np.empty((n_domains, n_features, n_features))
-        moment, constant = np.empty((n_domains, n_features)), 0.0
-        graph = np.zeros_like(gram) if manifold else None
-        for d, sign in enumerate(signs):
-            rows, y = X[sign != 0], sign[sign != 0].astype(float)
-            if graph is not None:
-                for side in (rows[y == label] for label in np.unique(y)):
-                    side -= side.mean(axis=0)
-                    graph[d] += len(side) * (side.T @ side)
-            if fit_intercept and y.size:
-                rows -= rows.mean(axis=0)
-                y -= y.mean()
-            gram[d], moment[d] = rows.T @ rows / n_domains, y @ rows / n_domains
-            constant += y @ y / n_domains
-        # Rounding is not a signal: penalties scaled to it would be too small to solve for.
-        moment[moment**2 <= 1e-26 * constant * np.einsum("dff->df", gram)] = 0
-        return cls(gram, moment, constant, graph)
-
     def scales(self) -> Floats:
         """The natural size of each of `PENALTIES`. A sparse one at its scale selects nothing."""
         diagonal = np.einsum("dff->df", self.gram)

@@ -6,7 +6,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import Lasso
 
 from nimdtl.feature_selection import _mdtfs_problem
-from nimdtl.feature_selection._mdtfs_problem import MDTFSProblem
+from nimdtl.feature_selection._mdtfs_folds import MDTFSFolds
 
 
 def sample(n_rows, n_features, n_domains, seed=0):
@@ -28,7 +28,7 @@ def sample(n_rows, n_features, n_domains, seed=0):
 def test_optimality_conditions_hold(n_rows, n_features, n_domains, similarity, sparse, seed):
     X, signs = sample(n_rows, n_features, n_domains, seed)
     X = np.column_stack([X, X[:, 0], np.zeros(n_rows)])
-    problem = MDTFSProblem.build(X, signs, fit_intercept=False)
+    problem = MDTFSFolds(X, signs, fit_intercept=False).problem()
     _, similarity, l1, l21 = penalties = problem.scales() * [0, similarity, *sparse]
     W = problem.solve(penalties[None], 1e-10).coef[0]
 
@@ -53,7 +53,7 @@ def test_ill_conditioned_problems_close_their_gap(shape, shares):
         "huge": X * 1e25,
         "tiny": X * 1e-25,
     }[shape]
-    problem = MDTFSProblem.build(X, signs, fit_intercept=False)
+    problem = MDTFSFolds(X, signs, fit_intercept=False).problem()
     path = problem.solve(problem.scales()[None] * [0, *shares])
     assert path.gap[0] <= 1e-8
     assert path.n_iter[0] < 10_000
@@ -63,12 +63,12 @@ def test_one_domain_is_the_lasso():
     X, signs = sample(90, 30, 1)
     rows = signs[0] != 0
     lasso = Lasso(alpha=4 / (2 * rows.sum()), tol=1e-12, max_iter=10**5)
-    W = MDTFSProblem.build(X, signs).solve(np.array([[0, 0, 4.0, 0]])).coef[0]
+    W = MDTFSFolds(X, signs).problem().solve(np.array([[0, 0, 4.0, 0]])).coef[0]
     np.testing.assert_allclose(W[0], lasso.fit(X[rows], signs[0, rows]).coef_, atol=1e-6)
 
 
 def test_a_warm_path_equals_cold_solves():
-    problem = MDTFSProblem.build(*sample(120, 25, 3), manifold=True)
+    problem = MDTFSFolds(*sample(120, 25, 3), manifold=True).problem()
     shares = [[0, 0.1, 0.3, 0], [0, 0.1, 0.1, 0.1], [1, 1, 0, 0.05], [0, 1, 0, 0], [0, 0, 2, 0]]
     penalties = problem.scales() * shares
     cold = [problem.solve(row[None]).coef[0] for row in penalties]
@@ -77,14 +77,14 @@ def test_a_warm_path_equals_cold_solves():
 
 @pytest.mark.parametrize("penalty", [2, 3])
 def test_a_sparse_penalty_at_its_scale_just_selects_nothing(penalty):
-    problem = MDTFSProblem.build(*sample(50, 8, 3))
+    problem = MDTFSFolds(*sample(50, 8, 3)).problem()
     path = problem.solve(np.outer([1, 0.99], problem.scales() * np.eye(4)[penalty]))
     assert path.coef.any(axis=(1, 2)).tolist() == [False, True]
 
 
 def test_an_unfinished_solve_warns(monkeypatch):
     monkeypatch.setattr(_mdtfs_problem, "_MAX_EPOCHS", 1)
-    problem = MDTFSProblem.build(*sample(60, 40, 3))
+    problem = MDTFSFolds(*sample(60, 40, 3)).problem()
     for sparsity in (1e-3, 0):
         with pytest.warns(ConvergenceWarning, match="duality gap"):
             problem.solve(problem.scales()[None] * [0, 0.1, sparsity, sparsity])
