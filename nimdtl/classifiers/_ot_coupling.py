@@ -50,22 +50,26 @@ class Coupling:
         self.source, self.destination = source, destination
         self.reg, self.penalty, self.eta = reg, penalty, eta
         squares = np.einsum("ij,ij->i", source.X, source.X)
-        distances = squares[:, None] - nearness(source.X, destination.X)
+        distances = nearness(source.X, destination.X)
+        np.subtract(squares[:, None], distances, out=distances)
         middle = distances.size // 2
         median = np.partition(distances, middle, axis=None)[middle]
         # Where most rows coincide, the median is rounding noise.
         self.unit = float(max(median, 1e-3 * distances.mean(), 1e-12))
-        self.cost = distances / self.unit
+        self.cost = np.divide(distances, self.unit, out=distances)
         self.same_person = np.nonzero(source.person[:, None] == destination.person)
 
     def _without_self_transport(self, cost: Floats) -> Floats:
-        cost[self.same_person] = 2 * cost.max() + 50 * self.reg + 1
+        if self.same_person[0].size:
+            cost[self.same_person] = 2 * cost.max() + 50 * self.reg + 1
         return cost
 
     def plan(self, class_cost: float) -> Floats:
         """The plan under the scaled cost plus `class_cost` wherever the classes differ."""
         source, destination = self.source, self.destination
-        cost = self.cost + class_cost * (source.signs[:, None] != destination.signs)
+        tolls = class_cost * (np.array([[-1], [1]]) != destination.signs)
+        cost = tolls[(source.signs > 0).astype(int)]
+        cost += self.cost
         plan = solve_transport(
             source.mass,
             destination.mass,

@@ -1,17 +1,21 @@
 """The classifiers that share one route: one for each auxiliary weight and cost."""
 
 from dataclasses import dataclass
+from itertools import combinations_with_replacement
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import clone
+from sklearn.utils import gen_batches
 from sklearn.utils.validation import has_fit_parameter
 
 from nimdtl._logistic import fit_logistic
 from nimdtl._scorers import Floats, Kernel, KernelScorer, LinearScorer, Scorer, weighted_sum
 from nimdtl._svm import balanced_weights
 from nimdtl.classifiers._ot_scorers import EstimatorScorer, Route
+
+_TILE = 500
 
 
 class Classifiers(Protocol):
@@ -20,8 +24,20 @@ class Classifiers(Protocol):
     def __call__(self, X: Floats) -> Floats:
         """Scores of shape (weightings, costs, rows)."""
 
+    def training_scores(self, n_rows: int) -> Floats:
+        """Those of the first training rows."""
+
     def mixed(self, weights: Floats) -> Scorer:
         """The sum of the classifiers, by weights of shape (weightings, costs)."""
+
+
+def _kernel_matrix(kernel: Kernel, X: Floats) -> Floats:
+    """``kernel(X, X)`` by tiles: half the work, and no second matrix of its size."""
+    matrix = np.empty((len(X), len(X)))
+    for rows, columns in combinations_with_replacement(gen_batches(len(X), _TILE), 2):
+        matrix[rows, columns] = tile = kernel(X[rows], X[columns])
+        matrix[columns, rows] = tile.T
+    return matrix
 
 
 class LogisticClassifiers:
@@ -37,20 +53,20 @@ class LogisticClassifiers:
         tol: float,
     ) -> None:
         self.X, self.kernel, self.is_linear = X, kernel, kernel.kind == "linear"
+        basis = X if self.is_linear else _kernel_matrix(kernel, X)
         self.coef, self.intercept = fit_logistic(
-            self._basis(X),
-            signs,
-            costs,
-            weightings[:, None],
-            precomputed=not self.is_linear,
-            tol=tol,
+            basis, signs, costs, weightings[:, None], precomputed=not self.is_linear, tol=tol
         )
+        self._training_scores = self._scores(basis)
 
-    def _basis(self, X: Floats) -> Floats:
-        return X if self.is_linear else self.kernel(X, self.X)
+    def _scores(self, basis: Floats) -> Floats:
+        return np.tensordot(self.coef, basis.T, 1) + self.intercept[..., None]
 
     def __call__(self, X: Floats) -> Floats:
-        return self.coef @ self._basis(X).T + self.intercept[..., None]
+        return self._scores(X if self.is_linear else self.kernel(X, self.X))
+
+    def training_scores(self, n_rows: int) -> Floats:
+        return self._training_scores[..., :n_rows]
 
     def mixed(self, weights: Floats) -> Scorer:
         coef, intercept = np.tensordot(weights, self.coef), float(np.vdot(weights, self.intercept))
@@ -70,7 +86,7 @@ class UserClassifiers:
     def __init__(
         self, X: Floats, signs: NDArray[np.int8], weightings: Floats, estimator: Any
     ) -> None:
-        self.scorers = []
+        self.X, self.scorers = X, []
         for weights in weightings:
             rows = weights > 0
             extra = {"sample_weight": weights[rows]} if takes_weights(estimator) else {}
@@ -79,6 +95,9 @@ class UserClassifiers:
 
     def __call__(self, X: Floats) -> Floats:
         return np.array([[scorer(X)] for scorer in self.scorers])
+
+    def training_scores(self, n_rows: int) -> Floats:
+        return self(self.X[:n_rows])
 
     def mixed(self, weights: Floats) -> Scorer:
         used = np.flatnonzero(weights)
@@ -95,11 +114,9 @@ class Family:
     inverse_spread: Floats
 
     @classmethod
-    def scaled(
-        cls, route: Route, classifiers: Classifiers, arrived: Floats, signs: NDArray[np.int8]
-    ) -> "Family":
-        """Take the scale from the target's training rows, where they arrived."""
-        scores = classifiers(arrived)
+    def scaled(cls, route: Route, classifiers: Classifiers, signs: NDArray[np.int8]) -> "Family":
+        """Take the scale from the target's training rows, which come first, with these signs."""
+        scores = classifiers.training_scores(signs.size)
         centre, spread = scores @ balanced_weights(signs) / signs.size, scores.std(axis=-1)
         varies = spread > 1e-12 * (1 + np.abs(centre))
         inverse = np.divide(1, spread, out=np.zeros_like(spread), where=varies)

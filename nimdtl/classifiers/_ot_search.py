@@ -13,7 +13,7 @@ from nimdtl._estimator import CohortClassifier, CohortSelector
 from nimdtl._scorers import KERNELS, Floats, Kernel, Scorer, weighted_sum
 from nimdtl._svm import balanced_weights
 from nimdtl._tuning import cross_score
-from nimdtl.classifiers._ot_coupling import Cloud, Coupling, find_clouds
+from nimdtl.classifiers._ot_coupling import find_clouds
 from nimdtl.classifiers._ot_family import (
     Classifiers,
     Family,
@@ -22,7 +22,8 @@ from nimdtl.classifiers._ot_family import (
     takes_weights,
 )
 from nimdtl.classifiers._ot_grid import COSTS, Grid
-from nimdtl.classifiers._ot_scorers import Route, VoteScorer
+from nimdtl.classifiers._ot_routes import find_routes
+from nimdtl.classifiers._ot_scorers import VoteScorer
 from nimdtl.domains import Domains
 from nimdtl.feature_selection import AnovaSelector, MDTFSSelector, RMLTFLSelector
 from nimdtl.transport._maps import MAPPINGS
@@ -43,7 +44,7 @@ _RANGES = {
 }
 # Ranking held-out subjects needs far less precision than the final weights are given.
 _SEARCH_TOL, _FINAL_TOL = 3e-2, 1e-5
-_MAX_KERNEL_ROWS = 5_000
+_MAX_KERNEL_ROWS = 10_000
 
 
 class OTSearch(CohortClassifier):
@@ -147,7 +148,8 @@ class OTSearch(CohortClassifier):
 
     def _classifiers(self, X: Floats, signs: Any, weightings: Floats, tol: float) -> Classifiers:
         if self.estimator is None:
-            kernel = Kernel.scaled(self.kernel, X, self.degree)
+            is_linear = self.kernel == "linear"
+            kernel = Kernel() if is_linear else Kernel.scaled(self.kernel, X, self.degree)
             return LogisticClassifiers(X, signs, weightings, self._costs(X.shape[1]), kernel, tol)
         estimator = clone(self.estimator)
         unseeded = [
@@ -158,27 +160,6 @@ class OTSearch(CohortClassifier):
         estimator.set_params(**dict.fromkeys(unseeded, self.random_state))
         return UserClassifiers(X, signs, weightings, estimator)
 
-    def _routes(
-        self, support: NDArray[np.bool_], target: Cloud, auxiliary: Cloud, moves: Floats
-    ) -> Iterator[tuple[Route, Floats, Floats]]:
-        """For each move, the route of new subjects, and where both domains end up."""
-        forward = self.direction == "to_auxiliary"
-        source, destination = (target, auxiliary) if forward else (auxiliary, target)
-        moving = (moves[:, 1] > 0) & (auxiliary.signs.size > 0)
-        if moving.any():
-            coupling = Coupling(source, destination, self.reg, self.penalty, self.eta)
-            solved = {cost: coupling.move(cost, self.mapping) for cost in set(moves[moving, 0])}
-        for (class_cost, strength), does_move in zip(moves.tolist(), moving, strict=True):
-            if not does_move:
-                yield Route(support), target.X, auxiliary.X
-                continue
-            displacements, extension = solved[class_cost]
-            moved = source.X + strength * displacements
-            if forward:
-                yield Route(support, extension, strength), moved, auxiliary.X
-            else:
-                yield Route(support), target.X, moved
-
     def _families(
         self, X: Floats, domains: Domains, moves: Floats, auxiliary_weights: Floats, tol: float
     ) -> Iterator[Family]:
@@ -188,9 +169,9 @@ class OTSearch(CohortClassifier):
         signs = np.append(target.signs, auxiliary.signs)
         of_target, of_auxiliary = balanced_weights(target.signs), balanced_weights(auxiliary.signs)
         weightings = np.array([np.append(of_target, w * of_auxiliary) for w in auxiliary_weights])
-        for route, arrived, others in self._routes(support, target, auxiliary, moves):
-            classifiers = self._classifiers(np.vstack([arrived, others]), signs, weightings, tol)
-            yield Family.scaled(route, classifiers, arrived, target.signs)
+        for route, places in find_routes(self, support, target, auxiliary, moves):
+            classifiers = self._classifiers(places, signs, weightings, tol)
+            yield Family.scaled(route, classifiers, target.signs)
 
     def _refit(
         self, X: Floats, domains: Domains, grid: Grid, shares: Floats

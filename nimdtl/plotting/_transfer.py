@@ -12,6 +12,7 @@ from nimdtl._svm import balanced_weights
 from nimdtl._wrappers import final_step, find_attribute
 from nimdtl.classifiers import OTTransferClassifier
 from nimdtl.classifiers._ot_coupling import Cloud, find_clouds
+from nimdtl.classifiers._ot_routes import find_routes
 from nimdtl.domains import Domains, people_of
 from nimdtl.plotting._names import class_name
 from nimdtl.plotting._style import (
@@ -71,8 +72,8 @@ def _unwrap(model: Any, X: Any) -> tuple[OTTransferClassifier, Any]:
 def _moved(model: OTTransferClassifier, target: Cloud, auxiliary: Cloud) -> Floats:
     """Both domains' rows after transport, averaged over the model's candidates."""
     shares = model.candidates_.groupby(["class_cost", "strength"], dropna=False)["share"].sum()
-    routes = model._routes(model.support_, target, auxiliary, np.array(shares.index.tolist()))
-    return np.average([np.vstack(ends) for _, *ends in routes], axis=0, weights=shares)
+    routes = find_routes(model, model.support_, target, auxiliary, np.array(shares.index.tolist()))
+    return np.average([places for _, places in routes], axis=0, weights=shares)
 
 
 def _plane(rows: Floats, auxiliary: Cloud) -> Floats:

@@ -15,7 +15,9 @@ _MAP_RIDGE = 1.5
 
 def nearness(A: Floats, B: Floats) -> Floats:
     """Minus the squared distances, less each row of A's own square, which ranks nothing."""
-    return 2 * A @ B.T - np.einsum("ij,ij->i", B, B)
+    products = 2 * A @ B.T
+    products -= np.einsum("ij,ij->i", B, B)
+    return products
 
 
 @dataclass(frozen=True)
