@@ -29,6 +29,8 @@ cdef double LOOSE = 0.1, TIGHT = 0.001
 # Cholesky takes over after this many of their iterations for each non-zero weight.
 cdef double PATIENCE = 2
 cdef double SHORTEST_STEP = 1e-8
+# A second try at a step goes at most this many times as far as the first weight's zero.
+cdef double LONGEST_RETRY = 1024
 
 include "mdtfs_objective.pxi"
 include "mdtfs_conjugate.pxi"
@@ -198,7 +200,7 @@ cdef class _Solver:
             elif length / 4 < SHORTEST_STEP:
                 return self.epoch(&self.point)
             else:
-                length /= 4
+                length = min(length / 4, LONGEST_RETRY * crossing)
 
     cdef double solve(self, double tol, long max_epochs) except? -1 nogil:
         cdef Problem* p = &self.point

@@ -1,4 +1,4 @@
-# The objective, its gradient and its duality gap. docs/mdtl.md derives the gap.
+# The objective's gradient, change and duality gap. docs/mdtl.md derives the gap.
 
 cdef struct Penalty:
     double similarity
