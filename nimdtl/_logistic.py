@@ -12,10 +12,14 @@ from nimdtl._scorers import Floats
 _MAX_NEWTON_STEPS = 100
 _MAX_CG_STEPS = 200
 _MAX_HALVINGS = 40
+# A step that gains more than this share of the loss starts far from the solution.
+_FAR = 0.02
 
 
 def _ratio(top: Floats, bottom: Floats) -> Floats:
-    return (top / np.maximum(bottom, 1e-300))[:, None]
+    """Zero unless both are positive: a solved problem's squares are rounding noise of any sign."""
+    real = (top > 0) & (bottom > 1e-300)
+    return np.divide(top, bottom, out=np.zeros(len(top)), where=real)[:, None]
 
 
 def _newton_steps(
@@ -45,10 +49,16 @@ def _newton_steps(
 def _solve(design: Design, signs: Floats, weights: Floats, tol: float) -> Floats:
     """Minimise ``weights @ log(1 + exp(-signs * scores)) + |coef|² / 2``, row by row."""
 
-    def evaluate(coef: Floats, scores: Floats) -> tuple[Floats, Floats]:
-        odds = np.exp(np.minimum(-signs * scores, 700))
-        loss = row_dots(weights, np.log1p(odds)) + design.dots(ridge * coef, coef) / 2
-        return loss, odds / (1 + odds)
+    def odds_of_error(scores: Floats) -> Floats:
+        return np.exp(np.minimum(-signs * scores, 700))
+
+    def stretch(step: Floats, moved: Floats) -> Floats:
+        """The loss flattens as the classes part, so a step from afar falls short."""
+        odds = odds_of_error(scores + moved)
+        pull = weights * (odds / (1 + odds))
+        slope = row_dots(pull * signs, moved) - design.dots(ridge * step, coef + step)
+        bend = row_dots(pull / (1 + odds), moved * moved) + design.dots(ridge * step, step)
+        return 1 + np.minimum(_ratio(slope, bend), 2)
 
     ridge = np.append(0, np.ones(design.size - 1))
     solution, coef = np.zeros((2, len(weights), design.size))
@@ -68,13 +78,18 @@ def _solve(design: Design, signs: Floats, weights: Floats, tol: float) -> Floats
                 part[going]
                 for part in (rows, signs, weights, coef, scores, step, moved, gain, before)
             )
+        if (gain > _FAR * before).any():
+            factor = stretch(step, moved)
+            step, moved = factor * step, factor * moved
         for _ in range(_MAX_HALVINGS):
-            loss, miss = evaluate(coef + step, scores + moved)
+            odds, trial = odds_of_error(scores + moved), coef + step
+            loss = row_dots(weights, np.log1p(odds)) + design.dots(ridge * trial, trial) / 2
             too_long = loss > before * (1 + 1e-13) - 0.1 * gain
             if not too_long.any():
                 break
             for part in (step, moved, gain):
                 part[too_long] /= 2
+        miss = odds / (1 + odds)
         coef += step
         scores += moved
     warnings.warn("Logistic regression has not converged. Lower `C`.", ConvergenceWarning, 2)

@@ -1,14 +1,18 @@
 """Coordinates for ridge-penalised fits, in which a diagonal preconditioner is nearly exact."""
 
 import numpy as np
+from scipy.linalg import solve_triangular
+from scipy.linalg.lapack import dpstrf
 from sklearn.utils import gen_batches
 
-from nimdtl._axes import principal_axes
+from nimdtl._axes import feature_axes, principal_axes
 from nimdtl._scorers import Floats
 
 _LEADING_FEATURE_AXES, _LEADING_KERNEL_AXES = 16, 32
 # Up to this many axes, finding them all is as quick.
 _FEW_AXES = 100
+# With less of a kernel's trace across the leading axes, rounding would swamp that part.
+_LEAST_ACROSS = 1e-3
 _CACHED_ENTRIES = 2**16
 
 
@@ -116,6 +120,7 @@ class _PartialKernel(_Partial):
         whiten = vectors / np.sqrt(values)
         super().__init__(image @ whiten, span @ whiten, lengths, n_rows, 2 * n_rows)
         self.rotated = self.columns[1:].T + self.mean
+        self.share_across = 1 - (self.rotated**2).sum() / max(lengths.sum(), 1e-300)
         self.dual, self.scored = slice(self.n_columns, -n_rows), slice(-n_rows, None)
 
     def _scores(self, vectors: Floats) -> Floats:
@@ -135,6 +140,17 @@ class _PartialKernel(_Partial):
         return coef + dual - dual @ self.rotated @ self.axes.T, intercept
 
 
+def _factor_kernel(kernel: Floats) -> Design:
+    """Every axis, through a pivoted Cholesky factor, which is quick where they are few."""
+    factor, pivots, rank, _ = dpstrf(kernel, lower=True)
+    factor, order = np.tril(factor[:, :rank]), pivots - 1
+    turn = np.linalg.eigh(factor.T @ factor)[1]
+    rotated, axes = np.zeros((2, len(kernel), rank))
+    rotated[order] = factor @ turn
+    axes[order[:rank]] = solve_triangular(factor[:rank].T, turn)
+    return Design(rotated, axes)
+
+
 def _some_rows(X: Floats, count: int) -> Floats:
     return X[np.arange(count) * len(X) // count]
 
@@ -147,11 +163,12 @@ def choose_design(X: Floats, weights: Floats, precomputed: bool) -> Design:
     """
     lengths = X.diagonal() if precomputed else row_dots(X, X)
     load = (weights @ lengths).max() / len(X)
-    if min(X.shape) > max(_FEW_AXES, 10 * np.sqrt(load)):
-        return (_PartialKernel if precomputed else _PartialFeatures)(X, lengths)
-    if not precomputed and len(X) >= X.shape[1]:
-        axes = principal_axes(X.T @ X)[1]
-        return Design(X @ axes, axes)
-    values, vectors = principal_axes(X if precomputed else X @ X.T)
-    axes = vectors / np.sqrt(values)
-    return Design(vectors * np.sqrt(values), axes if precomputed else X.T @ axes)
+    is_mild = min(X.shape) > max(_FEW_AXES, 10 * np.sqrt(load))
+    if precomputed:
+        if is_mild and (design := _PartialKernel(X, lengths)).share_across > _LEAST_ACROSS:
+            return design
+        return _factor_kernel(X)
+    if is_mild:
+        return _PartialFeatures(X, lengths)
+    axes = feature_axes(X)[1]
+    return Design(X @ axes, axes)

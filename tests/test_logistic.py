@@ -6,6 +6,7 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
 from nimdtl._logistic import fit_logistic
+from nimdtl._scorers import Kernel
 
 
 def sample(n_rows, n_features, seed=0):
@@ -71,3 +72,19 @@ def test_a_few_axes_serve_any_spectrum(rank, decay, log_load, as_kernel, seed):
     peer = LogisticRegression(C=cost, solver="newton-cholesky", tol=1e-12).fit(X, signs)
     scores = X @ (coef @ X if as_kernel else coef) + intercept
     np.testing.assert_allclose(scores, peer.decision_function(X), atol=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["poly", "rbf"])
+@pytest.mark.parametrize("n_features", [1, 2, 3, 5, 30])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_kernel_of_any_rank_is_fitted_as_its_features_are(kind, n_features, seed):
+    X = np.random.default_rng(seed).normal(size=(300, n_features))
+    X[0] *= 8
+    signs, kernel = np.where(X[:, 0] > 1, 1, -1), Kernel.scaled(kind, X)(X, X)
+    costs = np.array([0.1, 800]) / kernel.diagonal().mean()
+    values, vectors = np.linalg.eigh(kernel)
+    features = vectors * np.sqrt(np.maximum(values, 0))
+    dual, intercept = fit_logistic(kernel, signs, costs, precomputed=True)
+    for cost, scores in zip(costs, dual @ kernel + intercept[:, None], strict=True):
+        peer = LogisticRegression(C=cost, solver="newton-cholesky", tol=1e-12).fit(features, signs)
+        np.testing.assert_allclose(scores, peer.decision_function(features), atol=1e-3, rtol=1e-4)
