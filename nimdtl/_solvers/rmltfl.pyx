@@ -15,7 +15,7 @@ from nimdtl._solvers.interrupt cimport poll_interrupt
 
 cdef enum:
     ITERATIONS_PER_GAP = 5
-    BRAKE_STEPS = 50
+    BRAKE_STEPS = 200
     # BLAS multiplies a block of this size where it lies, and would first copy a larger one.
     BLOCK_ENTRIES = 32768
 
@@ -155,9 +155,9 @@ cdef class Problem:
             total += inner(move, move, size)
         return total
 
-    cdef void find_brake_step(self) noexcept nogil:
-        """Newton's step for `brake`, from the derivative of the last `shrink`."""
-        cdef int t, k, j, info, tasks = self.n_tasks, size = self.n_features, one = 1
+    cdef void find_jacobian(self) noexcept nogil:
+        """Minus the derivative of `mismatch` by `brake` at the last `shrink`: its lower half."""
+        cdef int t, k, j, tasks = self.n_tasks, size = self.n_features
         cdef double kept, weight, square, diagonal = 0
         self.jacobian[:, :] = 0
         for j in range(size):
@@ -175,13 +175,19 @@ cdef class Problem:
                         )
         for t in range(tasks):
             self.jacobian[t, t] += diagonal + 1 / self.stiffness
-            self.brake_step[t], kept = self.mismatch[t], self.task_share[t]
+            kept = self.task_share[t]
             if kept > 0:
                 weight = inner(&self.proposed[1, t, 0], &self.factor[0], size) / (
                     length(&self.proposed[1, t, 0], size) + 1e-300
                 )
                 self.jacobian[t, t] += self.step * (kept + (1 - kept) * weight * weight)
-        dposv("U", &tasks, &one, &self.jacobian[0, 0], &tasks, &self.brake_step[0], &tasks, &info)
+
+    cdef double jacobian_along(self, const double* x) noexcept nogil:
+        cdef int t
+        cdef double total = 0
+        for t in range(self.n_tasks):
+            total += x[t] * (2 * inner(&self.jacobian[t, 0], x, t) + self.jacobian[t, t] * x[t])
+        return total
 
     cdef void propose(self) noexcept nogil:
         """The proximal step in a metric that is stiff along the common factor alone.
@@ -189,24 +195,31 @@ cdef class Problem:
         That is the plain step with a brake on the factor, one number for each task, which has to
         equal the stiffness times the move along it.
         """
-        cdef int t, _, tasks = self.n_tasks
+        cdef int t, _, info, tasks = self.n_tasks, one = 1
         cdef double* mismatch = &self.mismatch[0]
-        cdef double moved, slope = 0, slope_now, reach = 0, change
+        cdef double* direction = &self.brake_step[0]
+        cdef double moved, slope = 0, slope_now, reach = 0, near = 0, past = INFINITY, change
         self.brake[:] = 0
         for _ in range(BRAKE_STEPS):
             moved = self.shrink()
             if self.step * self.stiffness * inner(mismatch, mismatch, tasks) <= 1e-3 * moved:
                 return
-            slope_now = inner(mismatch, &self.brake_step[0], tasks) if reach else 0
-            if slope_now < -0.1 * slope:
-                change = reach * max(slope_now / (slope - slope_now), -0.9)
+            self.find_jacobian()
+            slope_now = inner(mismatch, direction, tasks) if reach else 0
+            if slope_now < -0.1 * slope or (slope_now > 0.1 * slope and past < INFINITY):
+                # The mismatch bends sharply where a weight leaves zero, so bracket the root.
+                near, past = (reach, past) if slope_now > 0 else (near, reach)
+                change = slope_now / self.jacobian_along(direction)
+                if not near < reach + change < past:
+                    change = (near + past) / 2 - reach
                 reach += change
             else:
-                self.find_brake_step()
-                slope = inner(mismatch, &self.brake_step[0], tasks)
+                memcpy(direction, mismatch, sizeof(double) * tasks)
+                dposv("U", &tasks, &one, &self.jacobian[0, 0], &tasks, direction, &tasks, &info)
+                slope, near, past = inner(mismatch, direction, tasks), 0, INFINITY
                 change = reach = 1
             for t in range(tasks):
-                self.brake[t] += change * self.brake_step[t]
+                self.brake[t] += change * direction[t]
 
     cdef double advance(self, double momentum) noexcept nogil:
         """Accept the proposal and look ahead. Momentum that has led uphill starts again at 1."""

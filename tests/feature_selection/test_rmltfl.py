@@ -207,3 +207,15 @@ def test_an_unfinished_solve_warns(cohort, monkeypatch):
 def test_bad_settings_are_refused(cohort, options):
     with pytest.raises(ValueError, match=next(iter(options))):
         RMLTFLSelector(TARGET, **options).fit(*cohort)
+
+
+@pytest.mark.parametrize("noise", [1e-6, 1e-4, 1e-2])
+def test_nearly_collinear_columns_are_solved_in_any_order_of_penalties(noise):
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        signs = np.resize([-1.0, 1.0], 40)
+        labels = signs * np.where(rng.random((1 + seed % 5, 40)) < 0.02, -1, 1)
+        X = signs[:, None] + noise * rng.normal(size=(40, 2 + 2 * seed))
+        problem, tasks = RMLTFLProblem(X, labels, True), np.ones(len(labels) - 1, bool)
+        for penalties in rng.permutation(RMLTFLSelector()._penalty_grid(problem, tasks)):
+            assert problem.solve(penalties, tasks, 1e-6).gap <= 1e-6
