@@ -154,7 +154,8 @@ def solve_transport(
         warmstart = _vector(warmstart, "warmstart", n_dual)[dual]
 
     whole = np.array_equal(rows, np.arange(n_rows)) and columns.size == n_columns
-    pairs = np.ix_(rows, columns)
+    # Whole rows are copied many times faster than pairs.
+    pairs: Any = rows if columns.size == n_columns else np.ix_(rows, columns)
     problem = a[rows], b[columns], np.ascontiguousarray(M if whole else M[pairs], float)
     if reg == 0:
         part, potential, n_iter, residual = _solve_exact(*problem)
