@@ -1,5 +1,6 @@
 """Robust multi-label transfer feature learning, as Liu et al. (2022) use it."""
 
+from collections.abc import Iterator
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -7,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from nimdtl._scorers import Floats
-from nimdtl._tuning import cross_score
+from nimdtl._tuning import HeldOut
 from nimdtl.domains import Domains
 from nimdtl.feature_selection._choice import check_grid, rank_selections
 from nimdtl.feature_selection._rmltfl_problem import (
@@ -182,21 +183,26 @@ class RMLTFLSelector(ScopedSelector):
                 triples += [(features, value, similarity) for value in values[:: (-1) ** turn]]
         return np.array(triples)
 
+    def _problems(self, X: Floats, domains: Domains, subsets: list[Any]) -> Iterator[RMLTFLProblem]:
+        return RMLTFLProblem.on_subsets(X, domains, subsets, self.fit_intercept)
+
     def _tune(self, X: Floats, domains: Domains, whole: RMLTFLProblem, tasks: Mask) -> Floats:
         grid = self._penalty_grid(whole, tasks)
         if len(grid) == 1:
             return grid[0]
         sizes = np.zeros(len(grid))
 
-        def score_fold(X_train: Floats, train: Domains, X_test: Floats) -> Floats:
-            problem = RMLTFLProblem.build(X_train, train, self.fit_intercept)
+        def score_fold(problem: RMLTFLProblem, X_test: Floats) -> Floats:
             supports = [self._support(problem, whole, row, tasks, _SEARCH_TOL) for row in grid]
             sizes[:] += np.sum(supports, axis=1)
             distinct = {support.tobytes(): support for support in supports}
             scores = {key: X_test @ problem.ridge_weights(kept) for key, kept in distinct.items()}
             return np.array([scores[support.tobytes()] for support in supports])
 
-        auc = cross_score(score_fold, X, domains, domains.folds(self.cv, self.random_state)).auc()
+        folds = domains.folds(self.cv, self.random_state)
+        parts = self._problems(X, domains, [train for train, _ in folds])
+        scores = [score_fold(part, X[test]) for part, (_, test) in zip(parts, folds, strict=True)]
+        auc = HeldOut.collect(scores, domains, folds).auc()
         # Among equals the larger selection leads: it served the next classifier better.
         shortfall = np.where(sizes > 0, sizes.max() + 1 - sizes, 0)
         ranked = grid[rank_selections(auc, shortfall, self.grid, domains)]
@@ -216,13 +222,10 @@ class RMLTFLSelector(ScopedSelector):
     def _fit_block(self, X: Floats, domains: Domains) -> _BlockFit:
         own_auc, learnable = own_task_auc(X, domains)
         tasks = learnable if self.drop_tasks == "outlying" else np.ones_like(learnable)
-        whole = RMLTFLProblem.build(X, domains, self.fit_intercept)
+        parts = self._problems(X, domains, [np.arange(len(X)), *self._union_rows(domains)])
+        whole = next(parts)
         penalties = self._tune(X, domains, whole, tasks)
         solution, kept, norms = whole.fit(penalties, tasks, self.drop_tasks, self.tol)
-        parts = [
-            RMLTFLProblem.build(X[rows], domains.take(rows), self.fit_intercept)
-            for rows in self._union_rows(domains)
-        ]
         supports = [self._support(part, whole, penalties, tasks, self.tol) for part in parts]
         table = {
             "auc": own_auc,

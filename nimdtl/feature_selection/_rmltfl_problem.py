@@ -1,6 +1,7 @@
 """rMLTFL on one set of rows: the multi-bit labels, the fit, the dropping of tasks, the refit."""
 
 import warnings
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,15 +41,20 @@ def _task_scores(X: Floats, tasks: NDArray[np.int8], used: Mask | bool = True) -
     return coef @ X.T + intercept[:, None]
 
 
-def multi_bit_labels(X: Floats, domains: Domains) -> Floats:
-    """The target's labels, then each auxiliary task's verdict on them: (1 + tasks, target rows)."""
-    in_target = domains.target != 0
-    tasks = domains.tasks("rmltfl")
-    two_sided = (tasks < 0).any(axis=1) & (tasks > 0).any(axis=1)
-    scores = np.zeros(tasks.shape)
+def multi_bit_labels(X: Floats, domains: Domains, subsets: Mask) -> list[Floats]:
+    """The target's labels, then each auxiliary task's verdict on them: (1 + tasks, target rows).
+
+    Each row of `subsets` marks some rows, which get these labels from those rows alone.
+    """
+    tasks = domains.tasks("rmltfl") * subsets[:, None]
+    two_sided = (tasks < 0).any(axis=-1) & (tasks > 0).any(axis=-1)
+    bits = np.full(tasks.shape, -1.0)
     if two_sided.any():
-        scores[two_sided] = _task_scores(X, tasks[two_sided])
-    return np.vstack([domains.target, np.where(scores > 0, 1.0, -1.0)])[:, in_target]
+        bits[two_sided] = np.where(_task_scores(X, tasks[two_sided]) > 0, 1, -1)
+    return [
+        np.vstack([domains.target, verdicts])[:, rows & (domains.target != 0)]
+        for verdicts, rows in zip(bits, subsets, strict=True)
+    ]
 
 
 def own_task_auc(X: Floats, domains: Domains) -> tuple[Floats, Mask]:
@@ -116,9 +122,15 @@ class RMLTFLProblem:
         self._solvers: dict[bytes, Any] = {}
 
     @classmethod
-    def build(cls, X: Floats, domains: Domains, centre: bool) -> "RMLTFLProblem":
-        """From the whole cohort's rows."""
-        return cls(X[domains.target != 0], multi_bit_labels(X, domains), centre)
+    def on_subsets(
+        cls, X: Floats, domains: Domains, subsets: list[NDArray[np.intp]], centre: bool
+    ) -> Iterator["RMLTFLProblem"]:
+        """A problem for each set of the cohort's rows. Their tasks are fitted in one batch."""
+        masks = np.zeros((len(subsets), len(X)), bool)
+        for mask, rows in zip(masks, subsets, strict=True):
+            mask[rows] = True
+        for mask, labels in zip(masks, multi_bit_labels(X, domains, masks), strict=True):
+            yield cls(X[mask & (domains.target != 0)], labels, centre)
 
     def pull(self, W: Floats, alpha_similarity: float, tasks: Mask) -> Floats:
         """Minus the gradient of the smooth part, for the target and the given tasks."""
