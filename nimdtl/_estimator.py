@@ -178,7 +178,14 @@ class CohortClassifier(ClassifierMixin, CohortEstimator, ABC):
             features, domains = self._read_cohort(X, y, groups)
             signs = domains.target[domains.target != 0]
             prior_log_odds = self._prior_log_odds(signs)
-            self.scorer_, held_out = self._learn(self.standardizer_.transform(features), domains)
+            Z = self.standardizer_.transform(features)
+            scorer, held_out = self._learn(Z, domains)
+            if not np.isfinite([*scorer(Z[:1]), *([] if held_out is None else held_out)]).all():
+                raise ValueError(
+                    f"{type(self).__name__}'s solver broke down on these data, and gave scores "
+                    "that are not numbers. Use a stronger penalty or another model."
+                )
+        self.scorer_ = scorer
         slope, intercept = (1.0, 0.0) if held_out is None else platt_scaling(held_out, signs)
         self.calibration_ = (slope, intercept + prior_log_odds)
         self.prior_ = float(expit(prior_log_odds))

@@ -8,6 +8,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import cross_validate
 
 import nimdtl
+from nimdtl._scorers import LinearScorer
 from nimdtl.datasets import make_cohort
 from nimdtl.model_selection import TargetKFold, target_scorer
 
@@ -111,3 +112,14 @@ def test_another_atlas_is_refused(model, cohort):
 def test_too_many_features_are_refused(model):
     with pytest.raises(ValueError, match="takes up to"):
         model.fit(np.zeros((4, 30_000)), list(TARGET) * 2)
+
+
+@pytest.mark.parametrize(("weight", "held_out"), [(np.nan, 0), (1, np.inf)])
+def test_a_model_whose_solver_broke_down_is_not_kept(cohort, weight, held_out):
+    class Broken(nimdtl.StageTransferClassifier):
+        def _learn(self, X, domains):
+            n_target = np.count_nonzero(domains.target)
+            return LinearScorer(np.full(X.shape[1], weight)), np.full(n_target, held_out)
+
+    with pytest.raises(ValueError, match="Broken's solver broke down"):
+        Broken(TARGET).fit(*cohort)
