@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 from nimdtl._scorers import Floats
 
 _ROUNDING = 1e-13
+# A column that keeps less of its squares than this would keep too much of their rounding.
+_LEAST_KEPT = 1e-3
 
 
 def principal_axes(gram: Floats, floor: float = _ROUNDING) -> tuple[Floats, Floats]:
@@ -25,11 +27,19 @@ def feature_axes(X: Floats, floor: float = _ROUNDING) -> tuple[Floats, Floats]:
     return values, X.T @ vectors / np.sqrt(values) if wide else vectors
 
 
-class Scatter:
-    """One Gram matrix of z-scores, reused for subsets of their rows and scalings of their columns.
+def scatter_without(gram: Floats, gone: Floats, count: int, mean: Floats) -> Floats | None:
+    """XᵀX about their `mean` of the `count` rows that remain once `gone` leaves a Gram matrix.
 
-    A subset's moments are those of all the rows less those of the rest.
+    None where the rounding of what is gone would show in what remains.
     """
+    rest = np.vstack([gone, np.sqrt(count) * mean])
+    scatter = rest.T @ rest
+    np.subtract(gram, scatter, out=scatter)
+    return scatter if (scatter.diagonal() >= _LEAST_KEPT * gram.diagonal()).all() else None
+
+
+class Scatter:
+    """One Gram matrix of z-scores, for subsets of their rows and scalings of their columns."""
 
     def __init__(self, X: Floats) -> None:
         self.X = X
@@ -47,8 +57,12 @@ class Scatter:
 
     def centred(self, kept: NDArray[np.bool_]) -> Floats:
         """XᵀX of the kept rows about their mean."""
-        rest = np.vstack([self.X[~kept], np.sqrt(kept.sum()) * self.mean(kept)])
-        return self._gram - rest.T @ rest
+        mean = self.mean(kept)
+        scatter = scatter_without(self._gram, self.X[~kept], kept.sum(), mean)
+        if scatter is None:
+            rows = self.X[kept] - mean
+            return rows.T @ rows
+        return scatter
 
     def axes(self, kept: NDArray[np.bool_]) -> Floats:
         """The kept rows' principal axes, the strongest first."""

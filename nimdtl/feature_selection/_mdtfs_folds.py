@@ -5,13 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from nimdtl._axes import scatter_without
 from nimdtl._scorers import Floats
 from nimdtl.feature_selection._mdtfs_problem import MDTFSProblem
 
 Mask = NDArray[np.bool_]
-
-# A column that keeps less of its scatter than this would keep too much of the rounding.
-_LEAST_KEPT = 1e-3
 
 
 @dataclass(frozen=True)
@@ -37,10 +35,7 @@ class _Spread:
             return self
         if count > len(gone):
             shift = -gone.sum(axis=0) / count
-            gone = np.vstack([gone, np.sqrt(count) * shift])
-            scatter = gone.T @ gone
-            np.subtract(self.scatter, scatter, out=scatter)
-            if (scatter.diagonal() >= _LEAST_KEPT * self.scatter.diagonal()).all():
+            if (scatter := scatter_without(self.scatter, gone, count, shift)) is not None:
                 return _Spread(count, self.mean + shift, scatter)
         return _Spread.of(X, members & kept)
 

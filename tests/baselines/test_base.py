@@ -21,3 +21,15 @@ def test_subsets_that_share_work_equal_fits_on_their_rows_alone(name, n_features
         (alone,) = model._fit_grids(Z[subset], domains.take(subset), everyone, grid)
         for ours, expected in zip(shared, alone, strict=True):
             np.testing.assert_allclose(ours(Z), expected(Z), atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["tca", "suba", "flda"])
+def test_a_wild_row_outside_a_subset_leaves_no_trace(small, name):
+    model = make_model(name, small.target).fit(small.X, small.y)
+    domains, Z = Domains.build(small.y, small.target), 1e-7 * small.Z
+    row, grid = np.flatnonzero(domains.target)[0], model._default_grid(Z)
+    subset, wild = np.arange(len(Z)) != row, Z.copy()
+    wild[row] = 10
+    (tame,), (beside,) = (model._fit_grids(X, domains, subset[None], grid) for X in (Z, wild))
+    for ours, expected in zip(beside, tame, strict=True):
+        np.testing.assert_allclose(ours.coef, expected.coef, atol=1e-5 * abs(expected.coef).max())
