@@ -19,6 +19,7 @@ _HARD_MARGIN_C = 1e6
 # Keeps the margin above zero where equal rows have different labels.
 _MIN_RIDGE = 1e-4
 _MAX_STEPS = 50
+_LEAST_VARIATION = 1e-10
 
 
 def _on_simplex(weights: Floats) -> Floats:
@@ -84,12 +85,17 @@ def accuracy_weights(grams: Grams, signs: Signs, folds: Sequence[Fold]) -> Float
 
 def alignment_weights(grams: Grams, signs: Signs) -> Floats:
     """CKA: the non-negative weights whose centred kernel is best aligned with y yᵀ."""
-    values, vectors = principal_axes(grams.centred_products())
-    if not values.size:
-        return _on_simplex(np.zeros(len(grams)))
-    # The same least squares, with one equation per kernel in place of one per pair of rows.
-    lengths, agreement = np.sqrt(values), grams.forms(signs - signs.mean())
-    return _on_simplex(nnls((vectors * lengths).T, agreement @ vectors / lengths)[0])
+    products, weights = grams.centred_products(), np.zeros(len(grams))
+    norms = np.sqrt(products.diagonal())
+    # Centring leaves only rounding of a constant kernel, and any weight would fit that.
+    varies = norms > _LEAST_VARIATION * grams.n_rows
+    if varies.any():
+        norms = norms[varies]
+        values, vectors = principal_axes(products[np.ix_(varies, varies)] / np.outer(norms, norms))
+        # The same least squares, with one equation per kernel in place of one per pair of rows.
+        lengths, agreement = np.sqrt(values), grams.forms(signs - signs.mean())[varies] / norms
+        weights[varies] = nnls((vectors * lengths).T, agreement @ vectors / lengths)[0] / norms
+    return _on_simplex(weights)
 
 
 def easy_weights(grams: Grams, signs: Signs, lam: float) -> Floats:

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.optimize import minimize
 from sklearn.metrics.pairwise import cosine_similarity, polynomial_kernel, rbf_kernel
@@ -89,6 +90,17 @@ def test_cka_has_the_best_centred_alignment(small, grams):
 
     best = minimize(lambda w: -alignment(w), np.ones(4), bounds=[(1e-12, 1)] * 4, tol=1e-14)
     assert alignment(fitted(small, "cka")[1]) == pytest.approx(-best.fun, rel=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_cka_gives_no_weight_to_a_modality_that_is_constant_in_the_target(seed):
+    rng = np.random.default_rng(seed)
+    y = np.repeat(["NC", "sMCI", "pMCI", "AD"], [20, 17, 23, 20])
+    X = rng.normal(size=(80, 6)) + 0.7 * np.isin(y, ["pMCI", "AD"])[:, None]
+    X[20:60, 4:] = rng.normal()
+    table = pd.DataFrame(X, columns=["gm__a", "gm__b", "gm__c", "gm__d", "fdg__a", "fdg__b"])
+    weights = MKLClassifier(("sMCI", "pMCI"), method="cka").fit(table, y).kernel_weights_
+    assert sum(weight for name, weight in weights.items() if name.startswith("fdg")) == 0
 
 
 @pytest.mark.parametrize("lam", [0.1, 0.9, 1])
