@@ -9,6 +9,7 @@ to the target. SVC cannot fit an adaptive SVM: a plain one of the same size stan
 """
 
 import argparse
+import sys
 import time
 from functools import partial
 
@@ -68,7 +69,7 @@ def main() -> None:
         aucs.append(auc(model.fit(X[train], y[train]).predict_risk(X[test]), signs[0, test]))
         if full:
             spent = time.process_time() - start
-            print(f"Fold {len(aucs)}: AUC {aucs[-1]:.3f}, {spent:,.0f} s so far", flush=True)
+            print(f"Fold {len(aucs)}: AUC {aucs[-1]:.3f}, {spent:,.0f} s so far", file=sys.stderr)
     ours = (time.process_time() - start) * len(folds) / len(aucs)
 
     print_header("Cheng's protocol for one task")
