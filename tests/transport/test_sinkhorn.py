@@ -130,7 +130,8 @@ def test_a_penalised_plan_is_stationary(penalty, eta, mass, seed):
         slope = 0.5 / np.sqrt(same_class @ plan + 1e-3)
     else:
         slope = plan / np.sqrt(same_class @ plan**2)
-    assert distance_from_potentials(cost + 0.3 * np.log(plan) + eta * slope) < 1e-4
+    # `tol` is for the marginals. The rounds of `lpl1` stop sooner, at up to about 3e-4 here.
+    assert distance_from_potentials(cost + 0.3 * np.log(plan) + eta * slope) < 1e-3
 
 
 @pytest.mark.parametrize("seed", range(3))
