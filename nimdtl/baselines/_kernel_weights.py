@@ -94,7 +94,7 @@ def alignment_weights(grams: Grams, signs: Signs) -> Floats:
         values, vectors = principal_axes(products[np.ix_(varies, varies)] / np.outer(norms, norms))
         # The same least squares, with one equation per kernel in place of one per pair of rows.
         lengths, agreement = np.sqrt(values), grams.forms(signs - signs.mean())[varies] / norms
-        weights[varies] = nnls((vectors * lengths).T, agreement @ vectors / lengths)[0] / norms
+        weights[varies] = nnls((vectors * lengths).T * norms, agreement @ vectors / lengths)[0]
     return _on_simplex(weights)
 
 
