@@ -18,7 +18,8 @@ def platt_scaling(scores: Floats, signs: NDArray[np.int8]) -> tuple[float, float
     weight = 0.5 / count
     centre = float(weight @ scores)
     spread = float(np.sqrt(weight @ (scores - centre) ** 2))
-    if spread <= 1e-12 * abs(centre):
+    # Scores are fitted to labels of ±1, so their rounding is of that size even where they cancel.
+    if spread <= 1e-12 * max(abs(centre), 1):
         return _MIN_SLOPE, -_MIN_SLOPE * centre
     # Soft labels keep the slope finite when the classes are separable.
     doubt = 1 / (len(scores) / 2 + 2)

@@ -17,3 +17,8 @@ def test_the_slope_is_positive_and_finite(scores):
     slope, intercept = platt_scaling(np.array(scores, float), np.array([-1, -1, 1, 1]))
     assert 0 < slope < np.inf
     assert slope * np.mean(scores) + intercept == pytest.approx(0, abs=1e-6)
+
+
+def test_rounding_around_zero_is_not_stretched_into_a_risk():
+    slope, intercept = platt_scaling(1e-16 * np.array([-2, -1, 1, 3]), np.array([-1, -1, 1, 1]))
+    assert slope * 4e-16 + intercept == pytest.approx(0, abs=1e-9)
