@@ -32,11 +32,13 @@ def _task_scores(X: Floats, tasks: NDArray[np.int8], used: Mask | bool = True) -
     """Every row's score from a logistic model of each task, or of one task on each `used` set."""
     X = X - X.mean(axis=0)
     shares = (tasks != 0) / np.count_nonzero(tasks, axis=1, keepdims=True)
-    variances = shares @ np.einsum("ij,ij->i", X, X) - ((shares @ X) ** 2).sum(axis=1)
+    squares = shares @ np.einsum("ij,ij->i", X, X)
+    variances = squares - ((shares @ X) ** 2).sum(axis=1)
     weights = np.zeros(tasks.shape)
     for signs, of_task in zip(tasks, weights, strict=True):
         of_task[signs != 0] = balanced_weights(signs[signs != 0])
-    C = 4 / np.maximum(variances, 1e-100)
+    # Where a task's rows are all alike, their variance is only rounding.
+    C = 4 / np.where(variances > 1e-10 * squares, variances, 1)
     coef, intercept = fit_logistic(X, tasks, C, used * weights, tol=1e-3)
     return coef @ X.T + intercept[:, None]
 
@@ -116,6 +118,8 @@ class RMLTFLProblem:
         self.agreement = deviations[1:] @ deviations[0] / np.maximum(norms[1:] * norms[0], 1e-100)
         self.n_rows = len(X)
         if centre:
+            # By way of a row, so that a constant column becomes exactly zero.
+            X = X - X[0]
             X, labels = X - X.mean(axis=0), deviations
         self.gram, self.cross, self.label_gram = X.T @ X, labels @ X, labels @ labels.T
         self._bound = _gram_bound(X, self.gram)

@@ -231,3 +231,17 @@ def test_nearly_collinear_columns_are_solved_in_any_order_of_penalties(noise):
         problem, tasks = RMLTFLProblem(X, labels, True), np.ones(len(labels) - 1, bool)
         for penalties in rng.permutation(RMLTFLSelector()._penalty_grid(problem, tasks)):
             assert problem.solve(penalties, tasks, 1e-6).gap <= 1e-6
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("alike", [("sMCI", "pMCI"), ("NC", "AD")])
+def test_a_task_whose_rows_are_all_alike_teaches_nothing(alike, seed):
+    cohort = make_cohort(15, 6, best_auc=0.99, random_state=seed)
+    X = cohort.X.to_numpy(copy=True)
+    X[cohort.y.isin(alike)] = X[0]
+    selector = RMLTFLSelector(cohort.target, auxiliary=[("NC", "AD")], drop_tasks=None)
+    selector.fit(X, cohort.y)
+    if alike == cohort.target:
+        assert not selector.coef_.any()
+    else:
+        assert selector.tasks_["auc"].tolist() == [0.5]
