@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from nimdtl._scorers import Floats
+from nimdtl._types import Floats
 
 _ROUNDING = 1e-13
 # A column that keeps less of its squares than this would keep too much of their rounding.

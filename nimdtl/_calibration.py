@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit, log_expit
 
-from nimdtl._scorers import Floats
+from nimdtl._types import Floats
 
 # Log-odds per standard deviation of the score. Held-out scores that point the wrong way by
 # chance flatten the probabilities, but never reverse the ranking.

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from sklearn.pipeline import Pipeline
 
 from nimdtl._estimator import CohortClassifier
-from nimdtl._scorers import Floats
 from nimdtl._standardize import Standardizer
+from nimdtl._types import Floats
 from nimdtl._wrappers import final_step, positive_score
 
 _GRADIENT_ROWS = 50

@@ -18,8 +18,9 @@ from nimdtl._calibration import platt_scaling
 from nimdtl._feature_names import modality_columns
 from nimdtl._misuse import refuse_binary_tools, refuse_split_people
 from nimdtl._parallel import one_blas_thread
-from nimdtl._scorers import Floats, LinearScorer, Scorer
+from nimdtl._scorers import LinearScorer, Scorer
 from nimdtl._standardize import Standardizer
+from nimdtl._types import Floats
 from nimdtl._warnings import UnlikeTrainingWarning
 from nimdtl.domains import Contrast, Domains, as_labels, people_of, refuse_id_columns
 

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from sklearn.exceptions import ConvergenceWarning
 
 from nimdtl._logistic_designs import Design, choose_design, row_dots
-from nimdtl._scorers import Floats
+from nimdtl._types import Floats
 
 _MAX_NEWTON_STEPS = 100
 _MAX_CG_STEPS = 200

@@ -6,7 +6,7 @@ from scipy.linalg.lapack import dpstrf
 from sklearn.utils import gen_batches
 
 from nimdtl._axes import feature_axes, principal_axes
-from nimdtl._scorers import Floats
+from nimdtl._types import Floats
 
 _LEADING_FEATURE_AXES, _LEADING_KERNEL_AXES = 16, 32
 # Up to this many axes, finding them all is as quick.

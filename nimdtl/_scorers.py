@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from nimdtl._types import Floats
 
 KERNELS = ("linear", "poly", "rbf")
 

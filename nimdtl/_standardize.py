@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from nimdtl._scorers import Floats
+from nimdtl._types import Floats
 
 _FACTORS = 10
 _ROWS_PER_FACTOR = 10

@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.exceptions import ConvergenceWarning
 
-from nimdtl._scorers import Floats, Kernel, KernelScorer, LinearScorer, Scorer
+from nimdtl._scorers import Kernel, KernelScorer, LinearScorer, Scorer
 from nimdtl._solvers.dispatch import fastest_build
+from nimdtl._types import Floats
 
 # In units of the margin. The solver aims for the first; rounding may stop it short of that.
 _TOLERANCE = 1e-9

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import rankdata
 
-from nimdtl._scorers import Floats
+from nimdtl._types import Floats
 from nimdtl.domains import Domains
 from nimdtl.domains._people import Fold
 

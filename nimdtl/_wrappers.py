@@ -12,7 +12,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
-from nimdtl._scorers import Floats
+from nimdtl._types import Floats
 from nimdtl.domains import as_labels, deal_folds, person_codes
 
 

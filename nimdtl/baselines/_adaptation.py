@@ -11,8 +11,9 @@ from scipy.special import softmax
 
 from nimdtl._axes import Scatter
 from nimdtl._logistic import fit_logistic
-from nimdtl._scorers import Floats, Kernel, LinearScorer, Scorer
+from nimdtl._scorers import Kernel, LinearScorer, Scorer
 from nimdtl._svm import dual_scorer
+from nimdtl._types import Floats
 from nimdtl.baselines._base import (
     Grid,
     Mask,

@@ -13,9 +13,10 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 
 from nimdtl._estimator import CohortClassifier
-from nimdtl._scorers import Floats, LinearScorer, Scorer, weighted_sum
+from nimdtl._scorers import LinearScorer, Scorer, weighted_sum
 from nimdtl._svm import balanced_weights
 from nimdtl._tuning import HeldOut
+from nimdtl._types import Floats
 from nimdtl.domains import Domains
 
 Grid = dict[str, Sequence[Any]]

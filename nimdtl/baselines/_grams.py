@@ -6,7 +6,8 @@ from itertools import groupby
 
 import numpy as np
 
-from nimdtl._scorers import Floats, Kernel
+from nimdtl._scorers import Kernel
+from nimdtl._types import Floats
 
 _BLOCK = 128
 

@@ -8,8 +8,8 @@ from scipy.optimize import minimize, nnls
 from scipy.special import softmax
 
 from nimdtl._axes import principal_axes
-from nimdtl._scorers import Floats
 from nimdtl._svm import balanced_weights, fit_svm
+from nimdtl._types import Floats
 from nimdtl.baselines._base import Signs
 from nimdtl.baselines._grams import Grams
 from nimdtl.domains._people import Fold

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from nimdtl._logistic import fit_logistic
-from nimdtl._scorers import Floats, LinearScorer, Scorer
+from nimdtl._scorers import LinearScorer, Scorer
 from nimdtl._svm import fit_svm
+from nimdtl._types import Floats
 from nimdtl.baselines._base import (
     Grid,
     Mask,

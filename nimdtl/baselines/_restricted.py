@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nimdtl._scorers import Floats, Scorer
+from nimdtl._scorers import Scorer
 from nimdtl._standardize import Standardizer
+from nimdtl._types import Floats
 from nimdtl.baselines._base import Baseline, on_columns
 from nimdtl.baselines._ridge import TargetOnlyClassifier
 from nimdtl.domains import Domains

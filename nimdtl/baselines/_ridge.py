@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from nimdtl._axes import feature_axes
-from nimdtl._scorers import Floats, LinearScorer, Scorer
+from nimdtl._scorers import LinearScorer, Scorer
+from nimdtl._types import Floats
 from nimdtl.baselines._base import (
     Baseline,
     Signs,

@@ -9,7 +9,7 @@ from scipy.linalg import eigh
 from scipy.linalg.lapack import dpstrf
 
 from nimdtl._axes import Scatter
-from nimdtl._scorers import Floats
+from nimdtl._types import Floats
 from nimdtl.baselines._base import Mask
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nimdtl._scorers import Floats
+from nimdtl._types import Floats
 from nimdtl.baselines._base import Mask, Signs, source_signs
 from nimdtl.domains import Domains
 

@@ -6,8 +6,9 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from nimdtl._scorers import Floats, Kernel, Scorer, weighted_sum
+from nimdtl._scorers import Kernel, Scorer, weighted_sum
 from nimdtl._svm import balanced_weights, dual_scorer, fit_svm
+from nimdtl._types import Floats
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from nimdtl._estimator import CohortClassifier
-from nimdtl._scorers import KERNELS, Floats, Scorer, weighted_sum
+from nimdtl._scorers import KERNELS, Scorer, weighted_sum
 from nimdtl._tuning import HeldOut
+from nimdtl._types import Floats
 from nimdtl.classifiers._mdtc_family import MDTCFamily, MDTCTrainer
 from nimdtl.domains import Domains
 from nimdtl.feature_selection._choice import auc_noise, check_grid

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nimdtl._scorers import Floats, Scorer
+from nimdtl._scorers import Scorer
+from nimdtl._types import Floats
 from nimdtl.classifiers._mdtc_search import Masks, MDTCSearch, Rows, Select
 from nimdtl.domains import Domains
 from nimdtl.feature_selection._mdtfs_folds import MDTFSFolds

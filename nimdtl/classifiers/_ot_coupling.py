@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from nimdtl._scorers import Floats
+from nimdtl._types import Floats
 from nimdtl.domains import Domains
 from nimdtl.transport import solve_transport
 from nimdtl.transport._maps import EntropicMap, LinearMap, Map, NearestMap, nearness

@@ -11,8 +11,9 @@ from sklearn.utils import gen_batches
 from sklearn.utils.validation import has_fit_parameter
 
 from nimdtl._logistic import fit_logistic
-from nimdtl._scorers import Floats, Kernel, KernelScorer, LinearScorer, Scorer, weighted_sum
+from nimdtl._scorers import Kernel, KernelScorer, LinearScorer, Scorer, weighted_sum
 from nimdtl._svm import balanced_weights
+from nimdtl._types import Floats
 from nimdtl.classifiers._ot_scorers import EstimatorScorer, Route
 
 _TILE = 500

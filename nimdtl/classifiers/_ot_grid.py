@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from nimdtl._scorers import Floats
 from nimdtl._svm import balanced_weights
 from nimdtl._tuning import HeldOut
+from nimdtl._types import Floats
 from nimdtl.domains import Domains
 from nimdtl.domains._people import count_people
 

@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from nimdtl._scorers import Floats
+from nimdtl._types import Floats
 from nimdtl.classifiers._ot_coupling import Cloud, Coupling
 from nimdtl.classifiers._ot_scorers import Route
 

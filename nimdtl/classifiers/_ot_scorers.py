@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import log_expit, logit, logsumexp
 
-from nimdtl._scorers import Floats, LinearScorer, Scorer
+from nimdtl._scorers import LinearScorer, Scorer
+from nimdtl._types import Floats
 from nimdtl.transport._maps import LinearMap, Map
 
 _LEAST_PROBABILITY = 1e-3

@@ -10,9 +10,10 @@ from sklearn.base import BaseEstimator, clone, is_classifier
 
 from nimdtl._calibration import platt_scaling
 from nimdtl._estimator import CohortClassifier, CohortSelector
-from nimdtl._scorers import KERNELS, Floats, Kernel, Scorer, weighted_sum
+from nimdtl._scorers import KERNELS, Kernel, Scorer, weighted_sum
 from nimdtl._svm import balanced_weights
 from nimdtl._tuning import cross_score
+from nimdtl._types import Floats
 from nimdtl.classifiers._ot_coupling import find_clouds
 from nimdtl.classifiers._ot_family import (
     Classifiers,

@@ -8,7 +8,8 @@ import pandas as pd
 
 from nimdtl._axes import Scatter
 from nimdtl._estimator import CohortClassifier
-from nimdtl._scorers import Floats, LinearScorer
+from nimdtl._scorers import LinearScorer
+from nimdtl._types import Floats
 from nimdtl.classifiers._stage_bayes import (
     Average,
     Axes,

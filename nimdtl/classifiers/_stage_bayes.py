@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy.special import softmax
 
 from nimdtl._axes import Scatter
-from nimdtl._scorers import Floats
+from nimdtl._types import Floats
 
 # As a share of the largest variance.
 _FAINTEST_AXIS = 1e-11

@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from nimdtl._estimator import in_fitted_order
-from nimdtl._scorers import Floats
+from nimdtl._types import Floats
 from nimdtl._warnings import UnlikeTrainingWarning
 
 _MAX_LEVELS = 20

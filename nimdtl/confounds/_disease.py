@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nimdtl._scorers import Floats
 from nimdtl._standardize import Standardizer
+from nimdtl._types import Floats
 from nimdtl.confounds._least_squares import (
     inverse_and_unseen,
     least_squares,

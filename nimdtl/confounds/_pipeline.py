@@ -5,7 +5,7 @@ from typing import Any
 from sklearn import get_config
 from sklearn.pipeline import Pipeline
 
-from nimdtl._scorers import Floats
+from nimdtl._types import Floats
 from nimdtl._wrappers import fit_with_people, positive_class
 from nimdtl.confounds._columns import as_names
 from nimdtl.confounds._combat import ComBat

@@ -15,7 +15,7 @@ from sklearn.base import clone
 
 from nimdtl._effects import region_effects
 from nimdtl._estimator import CohortClassifier, take_rows
-from nimdtl._scorers import Floats
+from nimdtl._types import Floats
 from nimdtl._wrappers import (
     final_step,
     find_attribute,

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from nimdtl._parallel import map_jobs
-from nimdtl._scorers import Floats
+from nimdtl._types import Floats
 from nimdtl.evaluation._checkpoint import Checkpoint, fingerprint, versions
 from nimdtl.evaluation._folds import Candidate, Outcome
 from nimdtl.evaluation._permutation import permuted_auc

@@ -10,8 +10,8 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import validate_data
 
 from nimdtl._estimator import in_fitted_order, take_rows
-from nimdtl._scorers import Floats
 from nimdtl._standardize import Standardizer
+from nimdtl._types import Floats
 from nimdtl._wrappers import find_attribute, fit_with_people, parts_of
 from nimdtl.domains import Contrast, resolve_target
 from nimdtl.model_selection import TargetKFold

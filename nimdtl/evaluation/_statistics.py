@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from nimdtl._scorers import Floats
+from nimdtl._types import Floats
 from nimdtl.evaluation._folds import Outcome
 from nimdtl.evaluation._protocols import Rows, Split
 from nimdtl.evaluation._study import Study

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nimdtl._scorers import Floats
+from nimdtl._types import Floats
 from nimdtl.domains import Domains
 from nimdtl.domains._people import count_people
 

@@ -10,10 +10,10 @@ from scipy.linalg import eigh
 from sklearn.exceptions import ConvergenceWarning
 
 from nimdtl._logistic import fit_logistic
-from nimdtl._scorers import Floats
 from nimdtl._solvers.dispatch import fastest_build
 from nimdtl._svm import balanced_weights
 from nimdtl._tuning import auc
+from nimdtl._types import Floats
 from nimdtl.domains import Domains, deal_folds
 from nimdtl.domains._people import count_people
 

@@ -13,10 +13,11 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from nimdtl._types import Floats
 from nimdtl.atlases import Atlas, load_atlas
 from nimdtl.maskers._checks import Kind, Verdict, check_not_empty, examine
 from nimdtl.maskers._extraction import Extraction, ScanError, extract
-from nimdtl.maskers._overlap import Floats, RegionMeans, region_means
+from nimdtl.maskers._overlap import RegionMeans, region_means
 from nimdtl.maskers._recipe import Recipe, Row
 from nimdtl.maskers._scans import is_one_scan, list_scans
 from nimdtl.maskers._volumes import Volume

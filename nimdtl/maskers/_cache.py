@@ -12,7 +12,7 @@ import numpy as np
 import nimdtl
 from nimdtl._files import atomic_path
 from nimdtl._images import file_stamp
-from nimdtl.maskers._overlap import Floats
+from nimdtl._types import Floats
 from nimdtl.maskers._recipe import Recipe, Row
 
 

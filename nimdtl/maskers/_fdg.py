@@ -8,9 +8,10 @@ from typing import Any
 
 from nibabel.spatialimages import SpatialImage
 
+from nimdtl._types import Floats
 from nimdtl.atlases import Atlas, load_atlas
 from nimdtl.maskers._base import AtlasMasker
-from nimdtl.maskers._overlap import Floats, RegionMeans, region_means
+from nimdtl.maskers._overlap import RegionMeans, region_means
 from nimdtl.maskers._volumes import Volume
 
 _CEREBELLUM = re.compile("cerebel", re.IGNORECASE)

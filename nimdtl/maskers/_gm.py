@@ -2,8 +2,9 @@
 
 from typing import Any
 
+from nimdtl._types import Floats
 from nimdtl.maskers._base import AtlasMasker
-from nimdtl.maskers._overlap import Floats, RegionMeans
+from nimdtl.maskers._overlap import RegionMeans
 from nimdtl.maskers._volumes import Volume
 
 _MEASURES = {"volume": "Tissue volume, in mL", "mean": "Mean tissue density"}

@@ -11,10 +11,9 @@ from scipy import ndimage
 
 from nimdtl._images import voxel_size
 from nimdtl._solvers.regions import lay_out, region_sums
+from nimdtl._types import Floats
 from nimdtl.atlases import Atlas
 from nimdtl.maskers._volumes import Grid, Volume
-
-Floats = NDArray[np.float64]
 
 # In voxels. Headers hold affines in single precision.
 _SLIVER = 1e-4

@@ -9,8 +9,8 @@ from matplotlib.transforms import blended_transform_factory
 from nibabel.affines import apply_affine
 from scipy import ndimage
 
+from nimdtl._types import Floats
 from nimdtl.atlases import Atlas
-from nimdtl.maskers._overlap import Floats
 from nimdtl.maskers._volumes import Volume
 
 # The axis that each panel cuts, and where, as a quantile of the atlas's voxels.

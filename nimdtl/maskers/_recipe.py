@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from nimdtl.maskers._overlap import Floats
+from nimdtl._types import Floats
 from nimdtl.maskers._volumes import Volume
 
 

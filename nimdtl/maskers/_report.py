@@ -8,9 +8,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from nimdtl._html import Report, png_uri, render
+from nimdtl._types import Floats
 from nimdtl.atlases import Atlas
 from nimdtl.maskers._extraction import Extraction
-from nimdtl.maskers._overlap import Floats
 from nimdtl.maskers._overlay import draw_overlay
 from nimdtl.maskers._reading import Scan
 from nimdtl.maskers._scans import list_scans

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from nimdtl._estimator import take_rows
 from nimdtl._misuse import refuse_split_people
-from nimdtl._scorers import Floats
+from nimdtl._types import Floats
 from nimdtl._wrappers import find_attribute, fit_with_people
 from nimdtl.domains import Contrast, as_labels, people_of, person_codes
 

@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 from sklearn.linear_model import Ridge
 from sklearn.utils.extmath import randomized_svd
 
-from nimdtl._scorers import Floats
 from nimdtl._svm import balanced_weights
+from nimdtl._types import Floats
 from nimdtl._wrappers import final_step, find_attribute
 from nimdtl.classifiers import OTTransferClassifier
 from nimdtl.classifiers._ot_coupling import Cloud, find_clouds

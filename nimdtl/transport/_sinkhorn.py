@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.exceptions import ConvergenceWarning
 
-from nimdtl._scorers import Floats
 from nimdtl._solvers.dispatch import fastest_build
+from nimdtl._types import Floats
 
 PENALTIES = (None, "lpl1", "l1l2")
 # 3.2 GB for each matrix of this size, of which a solve holds two to five.

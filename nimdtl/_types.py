@@ -1,0 +1,6 @@
+"""The array type that all layers pass around."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
