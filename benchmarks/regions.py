@@ -43,6 +43,14 @@ before = megabytes("VmRSS")
 GMMasker().fit_transform(scans)
 print(megabytes("VmHWM") - before)
 """
+FIRST_SCAN = """
+import sys, time
+from nimdtl.maskers import GMMasker
+
+start = time.thread_time()
+GMMasker().fit_transform(sys.argv[1])
+print(time.thread_time() - start)
+"""
 
 
 def write_scans(folder: Path, name: str, white_share: float) -> dict[str, list[str]]:
@@ -67,7 +75,8 @@ def repeated(paths: list[str], count: int) -> list[str]:
 
 
 def per_scan(masker: GMMasker | FDGMasker, paths: list[str]) -> float:
-    return seconds(lambda: masker.transform(repeated(paths, N_SCANS)), 1.5) / N_SCANS
+    """As nilearn is timed: the least of several runs, once the atlas is on the scans' grid."""
+    return seconds(partial(masker.transform, paths), 2) / len(paths)
 
 
 def subdivided(atlas: Atlas, n_regions: int) -> Atlas:
@@ -119,6 +128,8 @@ def compare_with_floors(gm: dict[str, list[str]], folder: Path) -> None:
     print(f"| Time over that of inflating alone | {ours / floor:.2f}× | under 1.4× |")
     print(f"| Gain from two threads, by the wall clock | {one / two:.2f}× | 1.7× |")
     print(f"| Gain from `memory` | {ours / per_scan(cached, paths):.1f}× | |")
+    first = subprocess.check_output([sys.executable, "-c", FIRST_SCAN, paths[0]], text=True)
+    print(f"| Loading the atlas and relating it to a grid, once | {float(first):.2f} s | |")
     print(f"| A repeated `fit` | {seconds(GMMasker().fit, 0.05) * 1e3:.3f} ms | |")
     for count in (200, 2000) if sys.platform == "linux" else ():
         peak = subprocess.check_output(
