@@ -12,17 +12,9 @@ from scipy.special import softmax
 from nimdtl._axes import Scatter
 from nimdtl._logistic import fit_logistic
 from nimdtl._scorers import Kernel, LinearScorer, Scorer
-from nimdtl._svm import dual_scorer
-from nimdtl._types import Floats
-from nimdtl.baselines._base import (
-    Grid,
-    Mask,
-    Signs,
-    TunedBaseline,
-    balanced_within,
-    n_varying,
-    require_positive,
-)
+from nimdtl._svm import balanced_within, dual_scorer
+from nimdtl._types import Floats, Mask
+from nimdtl.baselines._base import Grid, Signs, TunedBaseline, n_varying, require_positive
 from nimdtl.baselines._plain import cost_grid, logistic_paths
 from nimdtl.baselines._transfer_components import kernel_components, linear_components
 from nimdtl.baselines._two_domains import TwoDomains

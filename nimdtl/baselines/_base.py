@@ -14,27 +14,17 @@ from sklearn.base import clone
 
 from nimdtl._estimator import CohortClassifier
 from nimdtl._scorers import LinearScorer, Scorer, weighted_sum
-from nimdtl._svm import balanced_weights
 from nimdtl._tuning import HeldOut
-from nimdtl._types import Floats
+from nimdtl._types import Floats, Mask
 from nimdtl.domains import Domains
 
 Grid = dict[str, Sequence[Any]]
 Signs = NDArray[np.int8]
-Mask = NDArray[np.bool_]
 
 
 def rows_of(X: Floats, signs: Signs) -> tuple[Floats, Signs]:
     """A task's rows and their signs."""
     return X[signs != 0], signs[signs != 0]
-
-
-def balanced_within(signs: Signs, subsets: Mask) -> Floats:
-    """For each subset, weights under which its classes weigh the same, and 0 outside it."""
-    weights = np.zeros(subsets.shape)
-    for own, subset in zip(weights, subsets, strict=True):
-        own[subset] = balanced_weights(signs[subset])
-    return weights
 
 
 def n_varying(X: Floats) -> int:

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from nimdtl._scorers import Scorer
 from nimdtl._solvers.stumps import best_stumps
-from nimdtl._types import Floats
-from nimdtl.baselines._base import Grid, Mask, TunedBaseline
+from nimdtl._types import Floats, Mask
+from nimdtl.baselines._base import Grid, TunedBaseline
 from nimdtl.baselines._two_domains import TwoDomains
 from nimdtl.domains import Domains
 

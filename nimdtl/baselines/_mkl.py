@@ -9,9 +9,9 @@ import numpy as np
 from nimdtl._feature_names import feature_name
 from nimdtl._scorers import Kernel, Scorer
 from nimdtl._svm import balanced_weights, fit_svm
-from nimdtl._types import Floats
+from nimdtl._types import Floats, Mask
 from nimdtl.baselines import _kernel_weights as rules
-from nimdtl.baselines._base import Grid, Mask, TunedBaseline
+from nimdtl.baselines._base import Grid, TunedBaseline
 from nimdtl.baselines._grams import Grams, normalised_blocks
 from nimdtl.domains import Domains
 

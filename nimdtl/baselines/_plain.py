@@ -9,18 +9,9 @@ import numpy as np
 
 from nimdtl._logistic import fit_logistic
 from nimdtl._scorers import LinearScorer, Scorer
-from nimdtl._svm import fit_svm
-from nimdtl._types import Floats
-from nimdtl.baselines._base import (
-    Grid,
-    Mask,
-    Signs,
-    TunedBaseline,
-    balanced_within,
-    n_varying,
-    on_columns,
-    rows_of,
-)
+from nimdtl._svm import balanced_within, fit_svm
+from nimdtl._types import Floats, Mask
+from nimdtl.baselines._base import Grid, Signs, TunedBaseline, n_varying, on_columns, rows_of
 from nimdtl.domains import Domains
 
 

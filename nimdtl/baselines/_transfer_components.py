@@ -9,8 +9,7 @@ from scipy.linalg import eigh
 from scipy.linalg.lapack import dpstrf
 
 from nimdtl._axes import Scatter
-from nimdtl._types import Floats
-from nimdtl.baselines._base import Mask
+from nimdtl._types import Floats, Mask
 
 
 def _leading(covariance: Floats, gap: Floats, mu: float, count: int) -> Floats:

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nimdtl._types import Floats
-from nimdtl.baselines._base import Mask, Signs, source_signs
+from nimdtl._types import Floats, Mask
+from nimdtl.baselines._base import Signs, source_signs
 from nimdtl.domains import Domains
 
 

@@ -6,10 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nimdtl._axes import scatter_without
-from nimdtl._types import Floats
+from nimdtl._types import Floats, Mask
 from nimdtl.feature_selection._mdtfs_problem import MDTFSProblem
-
-Mask = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,11 @@ import numpy as np
 import pandas as pd
 
 from nimdtl._tuning import HeldOut
-from nimdtl._types import Floats
+from nimdtl._types import Floats, Mask
 from nimdtl.domains import Domains
 from nimdtl.feature_selection._choice import check_grid, rank_selections
 from nimdtl.feature_selection._rmltfl_problem import (
     DROP_RULES,
-    Mask,
     RMLTFLProblem,
     Solution,
     own_task_auc,

@@ -11,13 +11,11 @@ from sklearn.exceptions import ConvergenceWarning
 
 from nimdtl._logistic import fit_logistic
 from nimdtl._solvers.dispatch import fastest_build
-from nimdtl._svm import balanced_weights
+from nimdtl._svm import balanced_within
 from nimdtl._tuning import auc
-from nimdtl._types import Floats
+from nimdtl._types import Floats, Mask
 from nimdtl.domains import Domains, deal_folds
 from nimdtl.domains._people import count_people
-
-Mask = NDArray[np.bool_]
 
 DROP_RULES = ("outlying", "zero", None)
 # Standard errors above chance: a one-sided test at 1%.
@@ -34,9 +32,7 @@ def _task_scores(X: Floats, tasks: NDArray[np.int8], used: Mask | bool = True) -
     shares = (tasks != 0) / np.count_nonzero(tasks, axis=1, keepdims=True)
     squares = shares @ np.einsum("ij,ij->i", X, X)
     variances = squares - ((shares @ X) ** 2).sum(axis=1)
-    weights = np.zeros(tasks.shape)
-    for signs, of_task in zip(tasks, weights, strict=True):
-        of_task[signs != 0] = balanced_weights(signs[signs != 0])
+    weights = balanced_within(tasks, tasks != 0)
     # Where a task's rows are all alike, their variance is only rounding.
     C = 4 / np.where(variances > 1e-10 * squares, variances, 1)
     coef, intercept = fit_logistic(X, tasks, C, used * weights, tol=1e-3)

@@ -136,10 +136,10 @@ def sessions_from_files(t1: Files, pet: Files | None, out: Path) -> list[Session
 
 def sessions_from_table(table: pd.DataFrame, folder: Path) -> list[Session]:
     """Read a row per visit. Relative paths start from `folder`."""
-    table = table.reset_index(drop=table.index.names == [None])
+    table = table.reset_index(drop=table.index.names == [None]).astype(object).fillna("")
 
     def cells(column: str | None) -> list[str]:
-        return text_of(table.astype(object).fillna(""), column).tolist()
+        return text_of(table, column).tolist()
 
     people, t1s = (cells(require_column(table, name)) for name in ("participant_id", "t1"))
     visits, pets = (cells(find_column(table, [name])) for name in ("session_id", "pet"))
