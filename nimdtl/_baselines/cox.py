@@ -27,6 +27,8 @@ class TargetOnlySurvival(CohortSurvival):
         All diagnoses from healthy to ill, if their order cannot be inferred from `y`.
     random_state : int, default=0
         Seeds the folds.
+    measure : str or dict, optional
+        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
 
     Attributes
     ----------
@@ -44,10 +46,13 @@ class TargetOnlySurvival(CohortSurvival):
     (40,)
     """
 
-    def __init__(self, at_risk: Any = None, stages: Any = None, *, random_state: Any = 0) -> None:
+    def __init__(
+        self, at_risk: Any = None, stages: Any = None, *, random_state: Any = 0, measure: Any = None
+    ) -> None:
         self.at_risk = at_risk
         self.stages = stages
         self.random_state = random_state
+        self.measure = measure
 
     def _learn(self, X: Floats, domains: Domains, risk_sets: RiskSets) -> tuple[Floats, None]:
         rows = np.flatnonzero(domains.target)
@@ -78,6 +83,8 @@ class SignatureSurvival(CohortSurvival):
         All diagnoses from healthy to ill, if their order cannot be inferred from `y`.
     signature : "alzheimer" or dict, default="alzheimer"
         As in `StageTransferClassifier`.
+    measure : str or dict, optional
+        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
 
     Examples
     --------
@@ -91,11 +98,17 @@ class SignatureSurvival(CohortSurvival):
     """
 
     def __init__(
-        self, at_risk: Any = None, stages: Any = None, *, signature: Any = "alzheimer"
+        self,
+        at_risk: Any = None,
+        stages: Any = None,
+        *,
+        signature: Any = "alzheimer",
+        measure: Any = None,
     ) -> None:
         self.at_risk = at_risk
         self.stages = stages
         self.signature = signature
+        self.measure = measure
 
     def _learn(self, X: Floats, domains: Domains, risk_sets: RiskSets) -> tuple[Floats, None]:
         weights = require_signature(self._signature_weights(self.signature, X))

@@ -53,6 +53,8 @@ class FLDAClassifier(TunedBaseline):
         Seeds the inner folds.
     alpha : float, optional
         The L2 penalty. By default it is tuned.
+    measure : str or dict, optional
+        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
 
     Attributes
     ----------
@@ -83,9 +85,11 @@ class FLDAClassifier(TunedBaseline):
         bagging: bool = False,
         random_state: Any = 0,
         alpha: float | None = None,
+        measure: Any = None,
     ) -> None:
         super().__init__(target, stages, auxiliary, prior, cv, bagging, random_state)
         self.alpha = alpha
+        self.measure = measure
 
     def _default_grid(self, X: Floats) -> ParamGrid:
         return {"alpha": [4 / cost for cost in cost_grid(X)]}

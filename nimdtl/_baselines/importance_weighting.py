@@ -52,6 +52,8 @@ class IWClassifier(TunedBaseline):
         The logistic regression's inverse penalty. By default it is tuned.
     discriminator_C : float, default=0.01
         The inverse penalty of the logistic regression that tells the domains apart.
+    measure : str or dict, optional
+        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
 
     Attributes
     ----------
@@ -84,10 +86,12 @@ class IWClassifier(TunedBaseline):
         random_state: Any = 0,
         C: float | None = None,
         discriminator_C: float = 0.01,
+        measure: Any = None,
     ) -> None:
         super().__init__(target, stages, auxiliary, prior, cv, bagging, random_state)
         self.C = C
         self.discriminator_C = discriminator_C
+        self.measure = measure
 
     def _default_grid(self, X: Floats) -> ParamGrid:
         check_positive("discriminator_C", self.discriminator_C)

@@ -29,11 +29,13 @@ class LinearBaseline(TunedBaseline):
         C: float | None = 1.0,
         balanced: bool = False,
         selector: Any = None,
+        measure: Any = None,
     ) -> None:
         super().__init__(target, stages, auxiliary, prior, cv, bagging, random_state)
         self.C = C
         self.balanced = balanced
         self.selector = selector
+        self.measure = measure
 
     @property
     def _separates_level(self) -> bool:
@@ -85,6 +87,8 @@ class SVMClassifier(LinearBaseline):
         Whether both classes weigh the same in the loss.
     selector : a selector of `nimdtl.feature_selection`, optional
         Chooses the features first, from this model's tasks, anew in every inner fold.
+    measure : str or dict, optional
+        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
 
     Attributes
     ----------
@@ -132,6 +136,8 @@ class LogisticClassifier(LinearBaseline):
         Whether both classes weigh the same in the loss.
     selector : a selector of `nimdtl.feature_selection`, optional
         Chooses the features first, from this model's tasks, anew in every inner fold.
+    measure : str or dict, optional
+        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
 
     Attributes
     ----------

@@ -91,6 +91,8 @@ class MKLClassifier(TunedBaseline):
         The SVM's cost. By default it is tuned.
     lam : float, default=0.1
         EasyMKL's λ, from 0 (the classes' nearest points) to 1 (their means).
+    measure : str or dict, optional
+        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
 
     Attributes
     ----------
@@ -141,12 +143,14 @@ class MKLClassifier(TunedBaseline):
         kernels: Sequence[str] = tuple(_KIND_AND_DEGREE),
         C: float | None = None,
         lam: float = 0.1,
+        measure: Any = None,
     ) -> None:
         super().__init__(target, stages, auxiliary, prior, cv, bagging, random_state)
         self.method = method
         self.kernels = kernels
         self.C = C
         self.lam = lam
+        self.measure = measure
 
     def _default_grid(self, X: Floats) -> ParamGrid:
         return {"C": [0.1, 1.0, 10.0] if self.method == "rmkl" else [0.1, 0.3, 1.0, 3.0, 10.0]}

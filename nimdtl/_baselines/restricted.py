@@ -36,6 +36,8 @@ class RestrictedClassifier(Baseline):
         columns have no effect, not even on the filling of gaps.
     task : int, optional
         Keeps this auxiliary task alone, counting from 0 in the order of Cheng et al.'s Table 1.
+    measure : str or dict, optional
+        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
 
     Attributes
     ----------
@@ -62,6 +64,7 @@ class RestrictedClassifier(Baseline):
         estimator: Any = None,
         modalities: Sequence[str] | None = None,
         task: int | None = None,
+        measure: Any = None,
     ) -> None:
         self.target = target
         self.stages = stages
@@ -70,6 +73,7 @@ class RestrictedClassifier(Baseline):
         self.estimator = estimator
         self.modalities = modalities
         self.task = task
+        self.measure = measure
 
     @property
     def _separates_level(self) -> bool:

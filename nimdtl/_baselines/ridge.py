@@ -80,12 +80,14 @@ class RidgeBaseline(Baseline):
         *,
         prior: float | str | None = None,
         alpha: float | None = None,
+        measure: Any = None,
     ) -> None:
         self.target = target
         self.stages = stages
         self.auxiliary = auxiliary
         self.prior = prior
         self.alpha = alpha
+        self.measure = measure
 
     @abstractmethod
     def _signs(self, domains: Domains) -> Signs:
@@ -116,6 +118,8 @@ class TargetOnlyClassifier(RidgeBaseline):
     alpha : float, optional
         The penalty on the z-scores' weights. By default it is tuned, by leaving out one person at a
         time.
+    measure : str or dict, optional
+        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
 
     Attributes
     ----------
@@ -153,6 +157,8 @@ class PooledClassifier(RidgeBaseline):
     alpha : float, optional
         The penalty on the z-scores' weights. By default it is tuned, by leaving out one person at a
         time.
+    measure : str or dict, optional
+        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
 
     Attributes
     ----------
@@ -194,6 +200,8 @@ class AuxiliaryOnlyClassifier(RidgeBaseline):
     alpha : float, optional
         The penalty on the z-scores' weights. By default it is tuned, by leaving out one person at a
         time.
+    measure : str or dict, optional
+        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
 
     Attributes
     ----------

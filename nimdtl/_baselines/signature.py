@@ -35,6 +35,8 @@ class SignatureClassifier(Baseline):
         The probability of the positive class that the calibration assumes; 0.5 by default.
     signature : "alzheimer" or dict, default="alzheimer"
         As in `StageTransferClassifier`.
+    measure : str or dict, optional
+        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
 
     Examples
     --------
@@ -54,12 +56,14 @@ class SignatureClassifier(Baseline):
         *,
         prior: float | str | None = None,
         signature: Any = "alzheimer",
+        measure: Any = None,
     ) -> None:
         self.target = target
         self.stages = stages
         self.auxiliary = auxiliary
         self.prior = prior
         self.signature = signature
+        self.measure = measure
 
     def _learn(self, X: Floats, domains: Domains) -> tuple[Scorer, Floats]:
         weights = domains.direction * require_signature(self._signature_weights(self.signature, X))

@@ -45,6 +45,8 @@ class SUBAClassifier(TunedBaseline):
         The number of principal axes in each domain. By default it is tuned.
     C : float, optional
         The logistic regression's inverse penalty. By default it is tuned.
+    measure : str or dict, optional
+        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
 
     Attributes
     ----------
@@ -77,10 +79,12 @@ class SUBAClassifier(TunedBaseline):
         random_state: Any = 0,
         n_components: int | None = None,
         C: float | None = None,
+        measure: Any = None,
     ) -> None:
         super().__init__(target, stages, auxiliary, prior, cv, bagging, random_state)
         self.n_components = n_components
         self.C = C
+        self.measure = measure
 
     def _default_grid(self, X: Floats) -> ParamGrid:
         return {"n_components": component_grid(X), "C": cost_grid(X)[::2]}

@@ -61,6 +61,8 @@ class TCAClassifier(TunedBaseline):
         The penalty on the components' coefficients, against the distance between the domains.
     kernel : {"linear", "poly", "rbf"}, default="linear"
         The last two keep the training rows in the model.
+    measure : str or dict, optional
+        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
 
     Attributes
     ----------
@@ -95,12 +97,14 @@ class TCAClassifier(TunedBaseline):
         C: float | None = None,
         mu: float = 1.0,
         kernel: str = "linear",
+        measure: Any = None,
     ) -> None:
         super().__init__(target, stages, auxiliary, prior, cv, bagging, random_state)
         self.n_components = n_components
         self.C = C
         self.mu = mu
         self.kernel = kernel
+        self.measure = measure
 
     def _default_grid(self, X: Floats) -> ParamGrid:
         check_positive("mu", self.mu)

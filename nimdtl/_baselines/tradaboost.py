@@ -95,6 +95,8 @@ class TrAdaBoostClassifier(TunedBaseline):
     voting_share : float, optional
         The share of the rounds, counted from the last, that vote. Dai et al. take a half, which
         loses the strongest stumps. By default the better of a half and all is chosen.
+    measure : str or dict, optional
+        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
 
     Attributes
     ----------
@@ -128,10 +130,12 @@ class TrAdaBoostClassifier(TunedBaseline):
         random_state: Any = 0,
         n_rounds: int | None = 100,
         voting_share: float | None = None,
+        measure: Any = None,
     ) -> None:
         super().__init__(target, stages, auxiliary, prior, cv, bagging, random_state)
         self.n_rounds = n_rounds
         self.voting_share = voting_share
+        self.measure = measure
 
     def _default_grid(self, X: Floats) -> ParamGrid:
         return {"n_rounds": [10, 30, 100], "voting_share": [0.5, 1.0]}

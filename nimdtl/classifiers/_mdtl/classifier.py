@@ -85,6 +85,8 @@ class MDTLClassifier(MDTCSearch):
         Seeds the inner folds.
     tol : float, default=1e-8
         The selection's duality gap at which to stop, as a share of the objective at zero.
+    measure : str or dict, optional
+        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
 
     Attributes
     ----------
@@ -142,6 +144,7 @@ class MDTLClassifier(MDTCSearch):
         prior: float | str | None = None,
         random_state: Any = 0,
         tol: float = 1e-8,
+        measure: Any = None,
     ) -> None:
         self.target = target
         self.stages = stages
@@ -162,6 +165,7 @@ class MDTLClassifier(MDTCSearch):
         self.prior = prior
         self.random_state = random_state
         self.tol = tol
+        self.measure = measure
 
     def _check_settings(self, n_rows: int) -> None:
         super()._check_settings(n_rows)

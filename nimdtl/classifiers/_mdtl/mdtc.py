@@ -39,6 +39,8 @@ class MDTCClassifier(MDTCSearch):
         The probability of the positive class before the scan is seen; 0.5 by default.
     random_state : int, default=0
         Seeds the inner folds.
+    measure : str or dict, optional
+        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
 
     Attributes
     ----------
@@ -84,6 +86,7 @@ class MDTCClassifier(MDTCSearch):
         cv: int = 5,
         prior: float | str | None = None,
         random_state: Any = 0,
+        measure: Any = None,
     ) -> None:
         self.target = target
         self.stages = stages
@@ -97,3 +100,4 @@ class MDTCClassifier(MDTCSearch):
         self.cv = cv
         self.prior = prior
         self.random_state = random_state
+        self.measure = measure

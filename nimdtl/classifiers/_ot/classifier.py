@@ -113,6 +113,8 @@ class OTTransferClassifier(CohortClassifier):
         The probability of the positive class that `predict_proba` assumes; by default 0.5.
     random_state : int, default=0
         Seeds the inner folds, the bags, a named `selector` and an unseeded `estimator`.
+    measure : str or dict, optional
+        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
 
     Attributes
     ----------
@@ -179,6 +181,7 @@ class OTTransferClassifier(CohortClassifier):
         cv: int = 5,
         prior: float | str | None = None,
         random_state: Any = 0,
+        measure: Any = None,
     ) -> None:
         self.target = target
         self.stages = stages
@@ -201,6 +204,7 @@ class OTTransferClassifier(CohortClassifier):
         self.cv = cv
         self.prior = prior
         self.random_state = random_state
+        self.measure = measure
 
     @property
     def _reg(self) -> float:

@@ -33,6 +33,8 @@ class StageTransferClassifier(StageTransfer, CohortClassifier):
         and FDG, where the columns name them. A dict gives each region's or column's change with
         the disease, in standard deviations, such as ``{"hippocampus": -1}``. A decoder also takes
         an image of those changes.
+    measure : str or dict, optional
+        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
 
     Attributes
     ----------
@@ -70,12 +72,14 @@ class StageTransferClassifier(StageTransfer, CohortClassifier):
         *,
         prior: float | str | None = None,
         signature: Any = "alzheimer",
+        measure: Any = None,
     ) -> None:
         self.target = target
         self.stages = stages
         self.auxiliary = auxiliary
         self.prior = prior
         self.signature = signature
+        self.measure = measure
 
     def _learn(self, X: Floats, domains: Domains) -> tuple[LinearScorer, Floats]:
         scorer, parts, deviation, person = self._transfer(X, domains, posteriors)

@@ -50,6 +50,8 @@ class StageTransferSurvival(StageTransfer, CohortSurvival):
         Turns all priors off, for a Cox model with this ridge penalty on standardised features.
     tol : float, default=0.01
         The fit stops when no one's log hazard changes by more.
+    measure : str or dict, optional
+        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
 
     Attributes
     ----------
@@ -93,6 +95,7 @@ class StageTransferSurvival(StageTransfer, CohortSurvival):
         signature: Any = "alzheimer",
         alpha: float | None = None,
         tol: float = 0.01,
+        measure: Any = None,
     ) -> None:
         self.at_risk = at_risk
         self.stages = stages
@@ -100,6 +103,7 @@ class StageTransferSurvival(StageTransfer, CohortSurvival):
         self.signature = signature
         self.alpha = alpha
         self.tol = tol
+        self.measure = measure
 
     def _learn(
         self, X: Floats, domains: Domains, risk_sets: RiskSets
