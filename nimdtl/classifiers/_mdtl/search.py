@@ -1,6 +1,6 @@
 """The one search that tunes MDTC and MDTL: over supports, costs and auxiliary weights."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from itertools import combinations_with_replacement
 from math import comb
 from typing import Any
@@ -9,14 +9,7 @@ import numpy as np
 import pandas as pd
 
 from nimdtl._utils.types import Floats, Mask, Rows, Signs
-from nimdtl.base import (
-    CohortClassifier,
-    HeldOut,
-    Scorer,
-    check_kernel,
-    check_positive,
-    weighted_sum,
-)
+from nimdtl.base import CohortClassifier, HeldOut, Scorer, check_kernel, check_positive
 from nimdtl.classifiers._mdtl.ensemble import MDTCEnsemble, MDTCTrainer
 from nimdtl.domains import Domains
 from nimdtl.feature_selection import auc_noise, check_grid, domain_signs
@@ -107,20 +100,15 @@ class MDTCSearch(CohortClassifier):
         # Selected features carry more signal each, so C scales with the counts' geometric mean.
         return _LINEAR_COSTS / np.sqrt(max(n_selected * n_varying, 1))
 
-    def _ensembles(
-        self, X: Floats, signs: Signs, rows: Rows, supports: Mask, mixes: Floats
-    ) -> Iterator[tuple[list[int], MDTCEnsemble]]:
-        """Fit each distinct support once, and yield it with the selections that share it."""
+    def _trainer(
+        self, X: Floats, signs: Signs, rows: Rows, mixes: Floats
+    ) -> Callable[[Mask], MDTCEnsemble]:
+        """What fits an ensemble on these rows, given each domain's features."""
         kept = np.zeros_like(signs)
         kept[:, rows] = signs[:, rows]
         train = MDTCTrainer(X, kept, mixes, self.kernel, self.degree, self.balanced)
         n_varying = int((X != 0)[rows].any(axis=0).sum())
-        sharing: dict[bytes, list[int]] = {}
-        for selection, support in enumerate(supports):
-            sharing.setdefault(support.tobytes(), []).append(selection)
-        for same in sharing.values():
-            support = supports[same[0]]
-            yield same, train(support, self._costs(int(support[0].sum()), n_varying))
+        return lambda support: train(support, self._costs(int(support[0].sum()), n_varying))
 
     def _shares(self, auc: Floats, domains: Domains) -> Floats:
         """Each candidate's part in the final model."""
@@ -138,48 +126,30 @@ class MDTCSearch(CohortClassifier):
         mixes, signs = self._mixes(domains, len(selections)), domain_signs(domains)
 
         def score_fold(train: Rows, X_test: Floats) -> Floats:
-            supports = select(train, selections)
-            scores: dict[int, Floats] = {}
-            for same, ensemble in self._ensembles(X, signs, train, supports, mixes):
-                scores |= dict.fromkeys(same, ensemble(X_test))
-            return np.array([scores[selection] for selection in range(len(selections))])
+            fit, supports = self._trainer(X, signs, train, mixes), select(train, selections)
+            # Many selections share a support, which is fitted once.
+            distinct = {support.tobytes(): support for support in supports}
+            scores = {key: fit(support)(X_test) for key, support in distinct.items()}
+            return np.array([scores[support.tobytes()] for support in supports])
 
         folds = domains.folds(self.cv, self.random_state)
         parts = [score_fold(train, X[test]) for train, test in folds]
         held_out = HeldOut.collect(parts, domains, folds)
         auc = held_out.auc()
         shares = self._shares(auc, domains)
-        kept = shares.any(axis=(1, 2))
-        scorer = self._refit(X, domains, selections[kept], select, mixes, auc[kept], shares[kept])
-        return scorer, np.tensordot(shares, held_out.scores, 3)
 
-    def _refit(
-        self,
-        X: Floats,
-        domains: Domains,
-        selections: pd.DataFrame,
-        select: Select,
-        mixes: Floats,
-        auc: Floats,
-        shares: Floats,
-    ) -> Scorer:
-        """Average the candidates, fitted on all the rows, and record which they are."""
-        signs, rows = domain_signs(domains), np.arange(len(X))
-        supports = select(rows, selections)
-        parts, costs = [], np.empty(shares.shape[:2])
-        for same, ensemble in self._ensembles(X, signs, rows, supports, mixes):
-            parts.append(ensemble.mixed(shares[same].sum(axis=0)))
-            costs[same] = ensemble.costs
-
+        best, rows = int(shares.any(axis=(1, 2)).argmax()), np.arange(len(X))
+        (support,) = select(rows, selections[best : best + 1])
+        ensemble = self._trainer(X, signs, rows, mixes)(support)
         self.auxiliary_ = domains.auxiliary["mdtl"]
         self.auxiliary_weights_ = shares.sum(axis=(0, 1)) @ mixes
-        self.support_ = supports[0, np.append(True, self.auxiliary_weights_ > 0)].any(axis=0)
-        selection, cost, mix = np.nonzero(shares)
-        table = {name: selections[name].to_numpy()[selection] for name in selections}
-        table["n_features"] = supports[selection, 0].sum(axis=1)
-        table["C"] = costs[selection, cost]
-        table |= {str(task): mixes[mix, k] for k, task in enumerate(self.auxiliary_)}
-        table |= {"auc": auc[shares > 0], "share": shares[shares > 0]}
-        order = np.argsort(-table["share"], kind="stable")
-        self.candidates_ = pd.DataFrame({name: values[order] for name, values in table.items()})
-        return weighted_sum(parts, np.ones(len(parts)))
+        self.support_ = support[np.append(True, self.auxiliary_weights_ > 0)].any(axis=0)
+        used = np.argsort(-shares, axis=None, kind="stable")[: np.count_nonzero(shares)]
+        _, cost, mix = np.unravel_index(used, shares.shape)
+        self.candidates_ = pd.DataFrame(
+            dict(zip(selections, selections.to_numpy()[best], strict=True))
+            | {"n_features": support[0].sum(), "C": ensemble.costs[cost]}
+            | {str(task): mixes[mix, k] for k, task in enumerate(self.auxiliary_)}
+            | {"auc": auc.flat[used], "share": shares.flat[used]}
+        )
+        return ensemble.mixed(shares[best]), np.tensordot(shares, held_out.scores, 3)
