@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone, is_classifier
+from sklearn.utils.validation import has_fit_parameter
 
 from nimdtl._solvers.support_vectors import balanced_weights
 from nimdtl._utils.types import Floats, Mask
@@ -27,7 +28,6 @@ from nimdtl.classifiers._ot.ensemble import (
     LogisticClassifiers,
     OTEnsemble,
     UserClassifiers,
-    takes_weights,
 )
 from nimdtl.classifiers._ot.grid import COSTS, Candidates
 from nimdtl.classifiers._ot.scorers import RowTransform, VoteScorer
@@ -252,7 +252,8 @@ class OTTransferClassifier(CohortClassifier):
                 "`C` and `kernel` belong to the built-in logistic regression. With `estimator`, "
                 "set that classifier's own parameters."
             )
-        if not takes_weights(self.estimator) and self.auxiliary_weight not in (None, 0, 1):
+        takes_weights = has_fit_parameter(self.estimator, "sample_weight")
+        if not takes_weights and self.auxiliary_weight not in (None, 0, 1):
             raise ValueError(
                 f"{type(self.estimator).__name__} takes no sample weights, so `auxiliary_weight` "
                 "must be 0, 1 or None."
@@ -261,11 +262,11 @@ class OTTransferClassifier(CohortClassifier):
     def _grid(self, domains: Domains) -> Candidates:
         tunes_cost = self.estimator is None and self.C is None
         if not domains.auxiliary["transport"]:
-            return Candidates.build(None, 0.0, 0.0, tunes_cost)
+            return Candidates(None, 0.0, 0.0, tunes_cost)
         if self._mapping == "gaussian":
             strength = 1.0 if self.strength is None else self.strength
-            return Candidates.build(np.nan, strength, self.auxiliary_weight, tunes_cost)
-        return Candidates.build(self.class_cost, self.strength, self.auxiliary_weight, tunes_cost)
+            return Candidates(np.nan, strength, self.auxiliary_weight, tunes_cost)
+        return Candidates(self.class_cost, self.strength, self.auxiliary_weight, tunes_cost)
 
     def _support(self, X: Floats, domains: Domains) -> Mask:
         varies = np.count_nonzero(X, axis=0) > 0
@@ -342,9 +343,7 @@ class OTTransferClassifier(CohortClassifier):
         weightings = np.array([np.append(of_target, w * of_auxiliary) for w in auxiliary_weights])
         for transform, transported in self._transport(support, target, auxiliary, moves):
             classifiers = self._classifiers(transported, signs, weightings, tol)
-            yield OTEnsemble.scaled(
-                transform, classifiers, transported[: len(target.X)], target.signs
-            )
+            yield OTEnsemble(transform, classifiers, transported[: len(target.X)], target.signs)
 
     def _refit(
         self, X: Floats, domains: Domains, grid: Candidates, shares: Floats

@@ -1,6 +1,7 @@
 """The transport between the target's and the auxiliary task's subjects."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +14,7 @@ from nimdtl.transport import (
     LinearMap,
     Map,
     NearestMap,
+    Transport,
     gaussian_map,
     nearness,
     solve_transport,
@@ -69,9 +71,7 @@ class Coupling:
     ) -> None:
         self.source, self.destination = source, destination
         self.reg, self.penalty, self.eta = reg, penalty, eta
-        squares = row_dots(source.X, source.X)
-        distances = nearness(source.X, destination.X)
-        np.subtract(squares[:, None], distances, out=distances)
+        distances = row_dots(source.X, source.X)[:, None] - nearness(source.X, destination.X)
         middle = distances.size // 2
         median = np.partition(distances, middle, axis=None)[middle]
         # Where most rows coincide, the median is rounding noise.
@@ -79,27 +79,17 @@ class Coupling:
         self.cost = np.divide(distances, self.unit, out=distances)
         self.same_person = np.nonzero(source.person[:, None] == destination.person)
 
-    def _without_self_transport(self, cost: Floats) -> Floats:
-        if self.same_person[0].size:
-            cost[self.same_person] = 2 * cost.max() + 50 * self.reg + 1
-        return cost
+    def _solve(self, cost: Floats, **penalty: Any) -> Transport:
+        """Moving a person onto their own rows is made too costly, in `cost` itself."""
+        cost[self.same_person] = 2 * cost.max() + 50 * self.reg + 1
+        a, b = self.source.mass, self.destination.mass
+        return solve_transport(a, b, cost, self.reg, tol=_TOL, **penalty)
 
     def plan(self, class_cost: float) -> Floats:
         """The plan under the scaled cost plus `class_cost` wherever the classes differ."""
-        source, destination = self.source, self.destination
-        class_costs = class_cost * (np.array([[-1], [1]]) != destination.signs)
-        cost = class_costs[(source.signs > 0).astype(int)]
-        cost += self.cost
-        plan = solve_transport(
-            source.mass,
-            destination.mass,
-            self._without_self_transport(cost),
-            self.reg,
-            labels=source.signs,
-            penalty=self.penalty,
-            eta=self.eta,
-            tol=_TOL,
-        ).plan
+        signs = self.source.signs
+        cost = self.cost + class_cost * (signs[:, None] != self.destination.signs)
+        plan = self._solve(cost, labels=signs, penalty=self.penalty, eta=self.eta).plan
         # A finite cost leaves mass here if one person holds most of it in both domains.
         plan[self.same_person] = 0
         return plan
@@ -114,11 +104,7 @@ class Coupling:
             return linear(X), linear
         if mapping == "nearest":
             return displacements, NearestMap(X, displacements)
-        return displacements, self._entropic_map()
-
-    def _entropic_map(self) -> EntropicMap:
-        """A new subject has no class, so this comes from the plan that ignores the classes."""
-        cost = self._without_self_transport(self.cost.copy())
-        solved = solve_transport(self.source.mass, self.destination.mass, cost, self.reg, tol=_TOL)
-        log_weights = np.log(self.destination.mass) + solved.potential / self.reg
-        return EntropicMap(self.destination.X, log_weights, self.reg * self.unit)
+        # A new subject has no class, so this comes from the plan that ignores the classes.
+        potential = self._solve(self.cost.copy()).potential
+        log_weights = np.log(self.destination.mass) + potential / self.reg
+        return displacements, EntropicMap(self.destination.X, log_weights, self.reg * self.unit)

@@ -1,6 +1,5 @@
 """The classifiers that follow one transport: one for each auxiliary weight and cost."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -49,19 +48,14 @@ class LogisticClassifiers:
         return KernelScorer(self.kernel, self.X, coef, intercept)
 
 
-def takes_weights(estimator: Any) -> bool:
-    """Whether a classifier's `fit` has `sample_weight`."""
-    return bool(has_fit_parameter(estimator, "sample_weight"))
-
-
 class UserClassifiers:
     """Clones of the user's classifier, which has its own cost."""
 
     def __init__(self, X: Floats, signs: Signs, weightings: Floats, estimator: Any) -> None:
-        self.scorers = []
+        self.scorers, takes_weights = [], has_fit_parameter(estimator, "sample_weight")
         for weights in weightings:
             rows = weights != 0
-            extra = {"sample_weight": np.abs(weights[rows])} if takes_weights(estimator) else {}
+            extra = {"sample_weight": np.abs(weights[rows])} if takes_weights else {}
             fitted = clone(estimator).fit(X[rows], _sides(signs, weights)[rows], **extra)
             self.scorers.append(EstimatorScorer(fitted))
 
@@ -78,25 +72,18 @@ class UserClassifiers:
 Classifiers = LogisticClassifiers | UserClassifiers
 
 
-@dataclass(frozen=True)
 class OTEnsemble:
     """Classifiers of transported rows. Their scores are z-scored, so that they can be averaged."""
 
-    transform: RowTransform
-    classifiers: Classifiers
-    centre: Floats
-    inverse_std: Floats
-
-    @classmethod
-    def scaled(
-        cls, transform: RowTransform, classifiers: Classifiers, X: Floats, signs: Signs
-    ) -> "OTEnsemble":
+    def __init__(
+        self, transform: RowTransform, classifiers: Classifiers, X: Floats, signs: Signs
+    ) -> None:
         """Take the scale from the target's transported training rows and their signs."""
+        self.transform, self.classifiers = transform, classifiers
         scores = classifiers(X)
-        centre, std = scores @ balanced_weights(signs) / signs.size, scores.std(axis=-1)
-        varies = std > 1e-12 * (1 + np.abs(centre))
-        inverse = np.divide(1, std, out=np.zeros_like(std), where=varies)
-        return cls(transform, classifiers, centre, inverse)
+        self.centre, std = scores @ balanced_weights(signs) / signs.size, scores.std(axis=-1)
+        varies = std > 1e-12 * (1 + np.abs(self.centre))
+        self.inverse_std = np.divide(1, std, out=np.zeros_like(std), where=varies)
 
     def __call__(self, X: Floats) -> Floats:
         scores = self.classifiers(self.transform(X))

@@ -1,7 +1,5 @@
 """The transport model's candidates, and each one's share of the final average."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import pandas as pd
 
@@ -30,25 +28,19 @@ def _choices(given: float | None, tuned: dict[float, float]) -> dict[float, floa
     return tuned if given is None else {float(given): 1.0}
 
 
-@dataclass(frozen=True)
 class Candidates:
     """Candidates have the shape (moves, auxiliary weights, costs).
 
     A move is a class cost and a strength. Where there is no plan, the cost is NaN.
     """
 
-    moves: Floats
-    auxiliary_weights: Floats
-    prior: Floats
-
-    @classmethod
-    def build(
-        cls,
+    def __init__(
+        self,
         class_cost: float | None,
         strength: float | None,
         auxiliary_weight: float | None,
         tunes_cost: bool,
-    ) -> "Candidates":
+    ) -> None:
         """Try several values of each setting that is None."""
         moves = [
             (cost, value, strength_prior * cost_prior)
@@ -58,8 +50,8 @@ class Candidates:
         weights = _choices(auxiliary_weight, _AUXILIARY_WEIGHTS)
         cost_prior = list(COSTS.values()) if tunes_cost else [1.0]
         table = np.array(moves)
-        prior = np.einsum("i,j,k->ijk", table[:, 2], list(weights.values()), cost_prior)
-        return cls(table[:, :2], np.array(list(weights)), prior)
+        self.moves, self.auxiliary_weights = table[:, :2], np.array(list(weights))
+        self.prior = np.einsum("i,j,k->ijk", table[:, 2], list(weights.values()), cost_prior)
 
     def shares(self, held_out: HeldOut, domains: Domains) -> Floats:
         """The prior times exp(0.75 n r |r|), so that a negative r lowers the share.
