@@ -7,7 +7,7 @@ from scipy.optimize import minimize, nnls
 from scipy.special import softmax
 
 from nimdtl._solvers.axes import principal_axes
-from nimdtl._solvers.support_vectors import balanced_weights, fit_svm
+from nimdtl._solvers.support_vectors import SVMFit, balanced_weights, fit_svm
 from nimdtl._utils.types import Floats, Signs
 from nimdtl.domains import Fold
 
@@ -21,9 +21,7 @@ _LEAST_VARIATION = 1e-10
 
 def combine(grams: Floats, weights: Floats, ridge: float = 0.0) -> Floats:
     """Σ weight · gram + ridge · I."""
-    gram = np.tensordot(weights, grams, 1)
-    gram[np.diag_indices_from(gram)] += ridge
-    return gram
+    return np.tensordot(weights, grams, 1) + ridge * np.eye(grams.shape[1])
 
 
 def _centred(gram: Floats) -> Floats:
@@ -36,19 +34,8 @@ def _on_simplex(weights: Floats) -> Floats:
     return weights / weights.sum() if weights.any() else np.full(weights.size, 1 / weights.size)
 
 
-class HardMargin:
-    """Hard-margin SVMs on one set of labels, each solve starting from the last."""
-
-    def __init__(self, signs: Signs) -> None:
-        self.signs = signs
-        self.dual_coef = np.zeros(signs.size)
-        self.intercept = 0.0
-
-    def solve(self, gram: Floats) -> Floats:
-        """The multipliers times the signs."""
-        fit = fit_svm(gram, self.signs, _HARD_MARGIN_C, precomputed=True, start=self.dual_coef)
-        self.dual_coef, self.intercept = fit.dual_coef, float(fit.intercept)
-        return self.dual_coef
+def _hard_margin(gram: Floats, signs: Signs) -> SVMFit:
+    return fit_svm(gram, signs, _HARD_MARGIN_C, precomputed=True)
 
 
 def _ball_centre(gram: Floats) -> Floats:
@@ -57,11 +44,9 @@ def _ball_centre(gram: Floats) -> Floats:
     It is the point of their convex hull that is nearest to the origin, which an SVM between the
     rows and the origin finds. The squared radius is 1 - ‖centre‖².
     """
-    margin = HardMargin(np.append(np.ones(len(gram), np.int8), np.int8(-1)))
-    # Even weights are nearly right for centred features, whose problem is the hardest.
-    margin.dual_coef = np.append(np.full(len(gram), 2 / len(gram)), -2)
+    signs = np.append(np.ones(len(gram), np.int8), np.int8(-1))
     # A constant moves no weight, and keeps the origin outside the hull.
-    return _on_simplex(margin.solve(np.pad(gram + 1, (0, 1)))[:-1])
+    return _on_simplex(_hard_margin(np.pad(gram + 1, (0, 1)), signs).dual_coef[:-1])
 
 
 def squared_radii(grams: Floats) -> Floats:
@@ -107,21 +92,19 @@ def easy_weights(grams: Floats, signs: Signs, lam: float) -> Floats:
     Up to scale, its γ are the multipliers of a hard-margin SVM on (1 - λ) ΣK + λ I.
     """
     gram = combine(grams, np.full(len(grams), 1 - lam), max(lam, _MIN_RIDGE))
-    dual_coef = HardMargin(signs).solve(gram)
+    dual_coef = _hard_margin(gram, signs).dual_coef
     return _on_simplex(grams @ dual_coef @ dual_coef)
 
 
-def radius_weights(grams: Floats, margin: HardMargin, ridges: Floats) -> Floats:
-    """RMKL: the weights with the least hard-margin optimum on Σ μ (K + ridge · I).
+def radius_weights(grams: Floats, signs: Signs, ridges: Floats) -> tuple[Floats, SVMFit]:
+    """RMKL: the weights with the least hard-margin optimum on Σ μ (K + ridge · I), and its SVM."""
 
-    `margin` is left at the solution for those weights.
-    """
-
-    def solve(weights: Floats) -> Floats:
-        return margin.solve(combine(grams, weights, max(float(ridges @ weights), _MIN_RIDGE)))
+    def solve(weights: Floats) -> SVMFit:
+        ridge = max(float(ridges @ weights), _MIN_RIDGE)
+        return _hard_margin(combine(grams, weights, ridge), signs)
 
     def log_optimum(weights: Floats) -> tuple[float, Floats]:
-        dual_coef = solve(_on_simplex(weights))
+        dual_coef = solve(_on_simplex(weights)).dual_coef
         gradient = grams @ dual_coef @ dual_coef + ridges * (dual_coef @ dual_coef)
         total = np.abs(dual_coef).sum()
         return np.log(total / 2), -gradient / total
@@ -136,18 +119,16 @@ def radius_weights(grams: Floats, margin: HardMargin, ridges: Floats) -> Floats:
         options={"ftol": 1e-6, "maxiter": _MAX_STEPS},
     )
     weights = _on_simplex(best.x)
-    solve(weights)
-    return weights
+    return weights, solve(weights)
 
 
 def radius_margin_weights(grams: Floats, signs: Signs) -> Floats:
     """GRAM: a descent on radius² / margin² over softmax weights, from the uniform ones."""
-    margin = HardMargin(signs)
 
     def log_ratio(logits: Floats) -> tuple[float, Floats]:
         weights = softmax(logits)
         gram = combine(grams, weights, _MIN_RIDGE)
-        dual_coef = margin.solve(gram)
+        dual_coef = _hard_margin(gram, signs).dual_coef
         inverse_margin = np.abs(dual_coef).sum()
         centre = _ball_centre(gram)
         radii = 1 + _MIN_RIDGE - grams @ centre @ centre

@@ -1,8 +1,7 @@
 """Multiple kernel learning on the target alone."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import groupby
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -30,21 +29,17 @@ _KIND_AND_DEGREE = {
 _MAX_GRAM_VALUES = 1_000_000_000
 
 
+def _inverse_lengths(kernel: Kernel, X: Floats) -> Floats:
+    own = X if kernel.columns is None else X[:, kernel.columns]
+    squares = row_dots(own, own)
+    diagonal = kernel.of_products(squares, squares, squares)
+    return np.where(diagonal > 0, diagonal, np.inf) ** -0.5
+
+
 def normalised_kernels(kernels: Sequence[Kernel], A: Floats, B: Floats) -> Iterator[Floats]:
     """k(a, b) / √(k(a, a) k(b, b)) for each kernel, and 0 for a row without length."""
-    # The kernels of one modality share their inner products.
-    every = range(A.shape[1])
-    for columns, group in groupby(
-        kernels, lambda k: list(every if k.columns is None else k.columns)
-    ):
-        left, right = A.take(columns, axis=1), B.take(columns, axis=1)
-        products, squares = left @ right.T, (row_dots(left, left), row_dots(right, right))
-        for kernel in group:
-            own = (kernel.of_products(one, one, one) for one in squares)
-            row_scale, column_scale = (np.where(one > 0, one, np.inf) ** -0.5 for one in own)
-            gram = kernel.of_products(products, squares[0][:, None], squares[1]) * column_scale
-            gram *= row_scale[:, None]
-            yield gram
+    for kernel in kernels:
+        yield kernel(A, B) * _inverse_lengths(kernel, B) * _inverse_lengths(kernel, A)[:, None]
 
 
 @dataclass(frozen=True)
@@ -158,10 +153,9 @@ class MKLClassifier(TunedBaseline):
     def _base_kernels(self, X: Floats) -> dict[str, Kernel]:
         kernels = {}
         for modality, columns in self._modalities().items():
-            scaled = Kernel.scaled("linear", X, columns=columns)
             for name in self.kernels:
                 kind, degree = _KIND_AND_DEGREE[name]
-                kernels[feature_name(modality, name)] = replace(scaled, kind=kind, degree=degree)
+                kernels[feature_name(modality, name)] = Kernel.scaled(kind, X, degree, columns)
         return kernels
 
     def _learn(self, X: Floats, domains: Domains) -> tuple[Scorer, Floats]:
@@ -201,10 +195,10 @@ class MKLClassifier(TunedBaseline):
         kernels, signs = tuple(self._base_kernels(rows).values()), target.target
         grams = np.array(list(normalised_kernels(kernels, rows, rows)))
         if self.method == "rmkl":
-            radii, margin = rules.squared_radii(grams), rules.HardMargin(signs)
+            radii = rules.squared_radii(grams)
             for cost in grid["C"]:
-                weights = rules.radius_weights(grams, margin, radii / cost)
-                yield MultiKernelScorer(kernels, weights, rows, margin.dual_coef, margin.intercept)
+                weights, fit = rules.radius_weights(grams, signs, radii / cost)
+                yield MultiKernelScorer(kernels, weights, rows, fit.dual_coef, float(fit.intercept))
             return
         weights = self._weigh(grams, target)
         gram = rules.combine(grams, weights)

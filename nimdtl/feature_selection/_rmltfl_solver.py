@@ -11,6 +11,7 @@ import warnings
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.linalg import norm
 from sklearn.exceptions import ConvergenceWarning
 
 from nimdtl._solvers.axes import feature_axes
@@ -45,18 +46,9 @@ def coupling_matrix(n_labels: int, alpha_similarity: float) -> Floats:
     return np.eye(n_labels) + alpha_similarity * differences.T @ differences
 
 
-def _times(W: Floats, matrix: Floats) -> Floats:
-    """``W @ matrix``, row by row. For so few rows, BLAS's copy of a large matrix costs more."""
-    return (W[:, None] @ matrix)[:, 0]
-
-
-def _norms(W: Floats, axis: int) -> Floats:
-    return np.sqrt(np.add.reduce(W * W, axis, keepdims=True))
-
-
 def _shrink(W: Floats, threshold: float, axis: int) -> Floats:
     """The group soft threshold, of each column (axis 0) or each row (axis 1)."""
-    return W * (1 - threshold / np.maximum(_norms(W, axis), threshold))
+    return W * (1 - threshold / np.maximum(norm(W, axis=axis, keepdims=True), threshold))
 
 
 class RMLTFLSolver:
@@ -72,8 +64,7 @@ class RMLTFLSolver:
 
     def gradient(self, W: Floats, A: Floats, used: Mask) -> Floats:
         """The smooth part's gradient by P, and by Q, at W = P + Q for the `used` rows of Y."""
-        fitted = _times(_times(W, self.axes) * self.variances, self.axes.T)
-        return 2 * A @ (fitted - self.moments[used])
+        return 2 * A @ ((W @ self.axes * self.variances) @ self.axes.T - self.moments[used])
 
     def _duality_gap(self, P: Floats, Q: Floats, A: Floats, used: Mask, penalties: Floats) -> float:
         """The gap to the dual point 2 A R, scaled into the feasible set, relative to the primal."""
@@ -83,11 +74,11 @@ class RMLTFLSolver:
         # tr(Rᵀ A Y) and tr(Rᵀ A R)
         overlap = np.vdot(A, self.label_products[used][:, used] - W @ self.moments[used].T)
         loss = overlap + np.vdot(W, gradient) / 2
-        primal = loss + alpha_features * _norms(P, 0).sum()
+        primal = loss + alpha_features * norm(P, axis=0).sum()
         if alpha_tasks < np.inf:
-            primal += alpha_tasks * _norms(Q, 1).sum()
-        excess = _norms(gradient, 0).max() / alpha_features, _norms(gradient, 1).max() / alpha_tasks
-        scale = 1 / max(1, *excess)
+            primal += alpha_tasks * norm(Q, axis=1).sum()
+        by_feature, by_task = norm(gradient, axis=0).max(), norm(gradient, axis=1).max()
+        scale = 1 / max(1, by_feature / alpha_features, by_task / alpha_tasks)
         return float(1 - (2 * scale * overlap - scale**2 * loss) / primal) if primal else 0.0
 
     def solve(
@@ -118,8 +109,8 @@ class RMLTFLSolver:
                 factor = np.clip(rho / np.sqrt(hessian.min() * hessian.max()), 1, 4)
                 rho, dual_P, dual_Q = rho / factor, dual_P * factor, dual_Q * factor
             # The smooth part's proximal step, from P − dual_P and Q − dual_Q, moves both alike.
-            slope = at_zero + hessian * _times(task_axes.T @ (P - dual_P + Q - dual_Q), self.axes)
-            step = _times(task_axes @ (slope / (2 * hessian + rho)), self.axes.T)
+            slope = at_zero + hessian * (task_axes.T @ (P - dual_P + Q - dual_Q) @ self.axes)
+            step = task_axes @ (slope / (2 * hessian + rho)) @ self.axes.T
             moved_P = P + dual_P - _OVER_RELAXATION * (dual_P + step)
             moved_Q = Q + dual_Q - _OVER_RELAXATION * (dual_Q + step)
             P = _shrink(moved_P, alpha_features / rho, axis=0)
