@@ -60,21 +60,6 @@ class CensoredSet:
         weight = np.where(self.event, self._weight_of_two_events, 1.0)
         return self._concordance(score, self.event.astype(float), weight, by_order=True)
 
-    def auc(self, score: Floats, month: float) -> Estimate:
-        """How well those who had converted by a month rank above those who had not."""
-        converted, weight = self._known_at(month)
-        return self._concordance(score, weight * converted, weight * ~converted, by_order=False)
-
-    def brier(self, probability: Floats, month: float) -> Estimate:
-        """The mean squared error of the probability of converting by a month."""
-        converted, weight = self._known_at(month)
-        return self.mean((converted - probability) ** 2, weight)
-
-    def observed(self, month: float) -> Estimate:
-        """The share who had converted by a month. It equals Kaplan and Meier's estimate."""
-        converted, weight = self._known_at(month)
-        return self.mean(converted.astype(float), weight)
-
     def mean(self, values: Floats, weight: Floats) -> Estimate:
         """A weighted mean. Taking the weights as fixed makes its interval a little too wide."""
         counted = np.unique(self.person[weight > 0]).size
@@ -133,7 +118,11 @@ class CensoredSet:
 
     def at_month(self, score: Floats, probability: Floats, month: float) -> dict[str, Estimate]:
         """The AUC, the Brier score, and the predicted minus the observed share of conversions."""
-        observed, predicted = self.observed(month), self.mean(probability, np.ones(len(score)))
+        converted, weight = self._known_at(month)
+        cases, controls = weight * converted, weight * ~converted
+        # The observed share equals Kaplan and Meier's estimate.
+        observed = self.mean(converted.astype(float), weight)
+        predicted = self.mean(probability, np.ones(len(score)))
         gap = Estimate(
             predicted.value - observed.value,
             predicted.by_fold - observed.by_fold,
@@ -141,8 +130,9 @@ class CensoredSet:
             observed.n_people,
         )
         return {
-            "auc": self.auc(score, month),
-            "brier": self.brier(probability, month),
+            # How well those who had converted rank above those who had not.
+            "auc": self._concordance(score, cases, controls, by_order=False),
+            "brier": self.mean((converted - probability) ** 2, weight),
             "calibration": gap,
         }
 

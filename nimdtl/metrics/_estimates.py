@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import ndtr
 
@@ -67,13 +68,7 @@ def paired_difference(
 
 def midranks(values: Floats, group: NDArray[np.intp]) -> Floats:
     """How many values of the same group lie below each one, with ties and itself as halves."""
-    order = np.lexsort((values, group))
-    values, group = values[order], group[order]
-    starts = np.flatnonzero(np.r_[True, (values[1:] != values[:-1]) | (group[1:] != group[:-1])])
-    lengths = np.diff(starts, append=len(values))
-    ranks = np.empty(len(values))
-    ranks[order] = np.repeat(starts + lengths / 2, lengths) - np.searchsorted(group, group)
-    return ranks
+    return pd.Series(values).groupby(group).rank(na_option="bottom").to_numpy() - 0.5
 
 
 @dataclass(frozen=True)
