@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from itertools import compress
 from numbers import Real
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -17,13 +18,16 @@ from sklearn.utils.validation import check_is_fitted
 
 from nimdtl._utils.types import Floats
 from nimdtl.atlases import Atlas, load_atlas
+from nimdtl.maskers._appearance import measure_appearance
+from nimdtl.maskers._cache import cache_folder
 from nimdtl.maskers._checks import Kind, check_not_empty, check_volume, without_nan_background
-from nimdtl.maskers._extraction import Extraction, ScanError, extract
+from nimdtl.maskers._extraction import Extraction, ScanError, collect, map_scans, measure_scan
 from nimdtl.maskers._landmarks import lies_in_mni
 from nimdtl.maskers._making import NATIVE, Making
 from nimdtl.maskers._names import check_makings, files_of, makings_of
 from nimdtl.maskers._overlap import RegionMeans, region_means
-from nimdtl.maskers._plan import ExtractionPlan, VolumeResult
+from nimdtl.maskers._plan import VolumeResult
+from nimdtl.maskers._reading import Scan
 from nimdtl.maskers._scans import is_one_scan, list_scans
 from nimdtl.maskers._volumes import Volume
 
@@ -271,29 +275,17 @@ class AtlasMasker(_VectorForOneScan, Masker):
     ) -> Extraction:
         """With `one_per_row`, a scan may be absent and must not be a series."""
         check_is_fitted(self)
-        shared = self._kind, self.atlas_, self.min_coverage, self.check_scans
-        advice_on_4d = "Give one 3D scan in each row." if one_per_row else None
-        plan = ExtractionPlan(
-            self._measure,
-            (*shared, self._feature_names(), *self._settings()),
-            self._advice_on_4d or advice_on_4d,
-            self.check_scans,
-            # A cached entry must also suit later calls that need the position and smoothness.
-            (appearance or self.memory is not None)
-            and self.check_scans
-            and lies_in_mni(self.atlas_),
-        )
-        scans = list_scans(X)
+        scans, names = list_scans(X), self._feature_names()
         making = self._measured(self._stated_making(scans) if self.check_scans else Making())
-        found = extract(
-            scans,
-            plan,
-            self._feature_names(),
-            allow_absent=one_per_row,
-            memory=self.memory,
-            n_jobs=self.n_jobs,
-            progress=type(self).__name__ if self.verbose else None,
-        )
+        shared = self._kind, self.atlas_, self.min_coverage, self.check_scans
+        cache = cache_folder(self.memory, (*shared, names, *self._settings()))
+        # A cached entry must also suit later calls that need the position and smoothness.
+        appearance = (appearance or bool(cache)) and self.check_scans and lies_in_mni(self.atlas_)
+        advice = self._advice_on_4d or ("Give one 3D scan in each row." if one_per_row else None)
+        measure = partial(self._measure_volumes, appearance=appearance)
+        job = partial(measure_scan, measure=measure, advice_on_4d=advice, cache=cache)
+        results = map_scans(job, scans, self.n_jobs, type(self).__name__ if self.verbose else None)
+        found = collect(scans, results, names, may_lack=one_per_row)
         found = replace(found, making=making | found.making)
         if not isinstance(X, pd.Series | pd.DataFrame) or len(X) != len(found.scans):
             return found
@@ -308,6 +300,24 @@ class AtlasMasker(_VectorForOneScan, Masker):
             # The atlas may be in the scan's own space, where unmodulated maps hold volumes.
             makings = [Making(m.modality) if m.space == NATIVE else m for m in makings]
         return check_makings(paths, makings, "fdg" if is_pet else None)
+
+    def _measure_volumes(self, scan: Scan, appearance: bool) -> list[VolumeResult]:
+        if self.check_scans and not scan.has_orientation:
+            raise ValueError(
+                "its header gives no orientation (Analyze without its .mat file, or NIfTI whose "
+                "sform and qform codes are 0), so left and right are unknown. Export it again as "
+                "NIfTI with its orientation, or state the sides as the manual shows under 'Left "
+                "and right'."
+            )
+        rows = []
+        for volume in scan.volumes():
+            try:
+                row = self._measure(volume)
+                looks = measure_appearance(volume) if appearance else None
+                rows.append(row._replace(appearance=looks, mark=scan.mark))
+            except ValueError as error:
+                rows.append(VolumeResult(message=str(error)))
+        return rows
 
     def _measure(self, volume: Volume) -> VolumeResult:
         warning = None

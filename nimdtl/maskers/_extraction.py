@@ -1,8 +1,10 @@
 """Measuring many scans: in parallel, with a cache, and collecting the failures."""
 
 import warnings
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,15 +16,16 @@ from tqdm.auto import tqdm
 from nimdtl._utils.images import DAMAGE
 from nimdtl._utils.parallel import map_jobs
 from nimdtl._utils.types import Floats
-from nimdtl.maskers._appearance import measure_appearance
-from nimdtl.maskers._cache import FeatureCache, load_rows, save_rows
+from nimdtl.maskers._cache import cache_entry, load_rows, save_rows
 from nimdtl.maskers._making import Making, one_making
-from nimdtl.maskers._plan import ExtractionPlan, VolumeResult
+from nimdtl.maskers._plan import VolumeResult
 from nimdtl.maskers._reading import Scan
 from nimdtl.maskers._scans import describe, is_absent
 
 _SCANS_PER_JOB = 16
 _MIN_JOBS_PER_THREAD = 4
+
+Rows = list[VolumeResult]
 
 
 @dataclass(frozen=True)
@@ -93,27 +96,27 @@ class ScanError(ValueError):
         return "\n".join([heading, *failures.values()])
 
 
-def extract(
-    scans: list[Any],
-    plan: ExtractionPlan,
-    names: list[str],
-    *,
-    allow_absent: bool,
-    memory: Any,
-    n_jobs: int | None,
-    progress: str | None,
-) -> Extraction:
-    """Measure every scan that can be measured."""
-    job = partial(_measure_batch, plan=plan, cache=FeatureCache.of(memory, plan))
+def map_scans(
+    job: Callable[[Any], Rows], scans: list[Any], n_jobs: int | None, progress: str | None
+) -> list[Rows]:
+    """Run a job on each scan, in batches."""
     min_jobs = _MIN_JOBS_PER_THREAD * effective_n_jobs(n_jobs)
     size = int(np.clip(len(scans) // min_jobs, 1, _SCANS_PER_JOB))
     batches = [scans[start : start + size] for start in range(0, len(scans), size)]
-    results: list[list[VolumeResult]] = []
+    results: list[Rows] = []
     with tqdm(total=len(scans), desc=progress, unit="scan", disable=progress is None) as bar:
-        for batch in map_jobs(job, batches, n_jobs=n_jobs, prefer="threads"):
+        for batch in map_jobs(partial(_run_batch, job), batches, n_jobs=n_jobs, prefer="threads"):
             results += batch
             bar.update(len(batch))
+    return results
 
+
+def _run_batch(job: Callable[[Any], Rows], scans: list[Any]) -> list[Rows]:
+    return list(map(job, scans))
+
+
+def collect(scans: list[Any], results: list[Rows], names: list[str], may_lack: bool) -> Extraction:
+    """Make tables of the scans' results. With `may_lack`, an absent scan is no failure."""
     n_rows = sum(map(len, results))
     values, coverage = np.full((n_rows, len(names)), np.nan), np.zeros((n_rows, len(names)))
     appearance = np.full((n_rows, 4), np.nan)
@@ -132,7 +135,7 @@ def extract(
                     appearance[position] = row.appearance
                 if row.message:
                     warned.setdefault(row.message, []).append(labels[-1])
-            elif not (allow_absent and is_absent(scan)):
+            elif not (may_lack and is_absent(scan)):
                 failures[position] = f"{labels[-1]}: {row.message}"
     for message, which in warned.items():
         more = f" (and {len(which) - 1:,} more)" if len(which) > 1 else ""
@@ -144,28 +147,23 @@ def extract(
     return Extraction(values_table, coverage_table, labels, places, failures, appearance, making)
 
 
-def _measure_batch(
-    scans: list[Any], plan: ExtractionPlan, cache: FeatureCache | None
-) -> list[list[VolumeResult]]:
-    return [_measure_scan(scan, plan, cache) for scan in scans]
-
-
-def _measure_scan(
-    scan: Any, plan: ExtractionPlan, cache: FeatureCache | None
-) -> list[VolumeResult]:
+def measure_scan(
+    scan: Any, measure: Callable[[Scan], Rows], advice_on_4d: str | None, cache: Path | None
+) -> Rows:
+    """A row for each volume, or one that says why not. `advice_on_4d` refuses a 4D file."""
     if is_absent(scan):
         return _failed("it is missing. Leave its row out.")
     if not isinstance(scan, str | SpatialImage):
         return _failed(f"it is of the type {type(scan).__name__}. Give a path or an image.")
     try:
         opened = Scan.open(scan)
-        if plan.advice_on_4d and opened.n_volumes > 1:
-            return _failed(f"it has {opened.n_volumes} volumes. {plan.advice_on_4d}")
+        if advice_on_4d and opened.n_volumes > 1:
+            return _failed(f"it has {opened.n_volumes} volumes. {advice_on_4d}")
         # An image object may have been changed since it was read from its file.
-        entry = cache.entry(opened.files) if cache and isinstance(scan, str) else None
+        entry = cache_entry(cache, opened.files) if cache and isinstance(scan, str) else None
         if entry and (rows := load_rows(entry)):
             return rows
-        rows = _measure_volumes(opened, plan)
+        rows = measure(opened)
     except FileNotFoundError:
         return _failed("there is no such file, or it cannot be opened. Check the path.")
     except DAMAGE as error:
@@ -178,23 +176,5 @@ def _measure_scan(
     return rows
 
 
-def _failed(message: str) -> list[VolumeResult]:
+def _failed(message: str) -> Rows:
     return [VolumeResult(message=message)]
-
-
-def _measure_volumes(scan: Scan, plan: ExtractionPlan) -> list[VolumeResult]:
-    if plan.needs_orientation and not scan.has_orientation:
-        raise ValueError(
-            "its header gives no orientation (Analyze without its .mat file, or NIfTI whose sform "
-            "and qform codes are 0), so left and right are unknown. Export it again as NIfTI with "
-            "its orientation, or state the sides as the manual shows under 'Left and right'."
-        )
-    rows = []
-    for volume in scan.volumes():
-        try:
-            row = plan.measure(volume)
-            appearance = measure_appearance(volume) if plan.measures_appearance else None
-            rows.append(replace(row, appearance=appearance, mark=scan.mark))
-        except ValueError as error:
-            rows.append(VolumeResult(message=str(error)))
-    return rows
