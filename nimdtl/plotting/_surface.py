@@ -124,7 +124,8 @@ def _slice_picture(atlas: Atlas, axis: str, at: int) -> View:
 def _plate(atlas: Atlas) -> tuple[View, list[tuple[float, int, str]]]:
     """All views of an atlas in one picture, with row 0 on top, and the captions' places."""
     labels = parcels(atlas)
-    rows, captions = [], []
+    shape = len(_ROWS) * (_HEIGHT + _CAPTION), 2 * (_VIEW_WIDTH + _SLICE_WIDTH)
+    regions, light, captions = np.full(shape, -1), np.ones(shape), []
     for row, (view, *cuts) in enumerate(_ROWS):
         panels = {
             f"{side.capitalize()}, {view}": surface_picture(one, side, view, _VIEW_WIDTH, _HEIGHT)
@@ -134,18 +135,13 @@ def _plate(atlas: Atlas) -> tuple[View, list[tuple[float, int, str]]]:
             place = f"{axis} = {at}".replace("-", "−")
             caption = f"L{_GAP}{place}{_GAP}R" if axis == "y" else f"Left, {place}"
             panels[caption] = _slice_picture(atlas, axis, at)
-        left = 0
+        top, left = row * (_HEIGHT + _CAPTION), 0
         for caption, panel in panels.items():
             width = panel.regions.shape[1]
-            captions.append(
-                (left + width / 2, (row + 1) * (_HEIGHT + _CAPTION) - _CAPTION, caption)
-            )
+            area = np.s_[top : top + _HEIGHT, left : left + width]
+            regions[area], light[area] = panel.regions[::-1], panel.light[::-1]
+            captions.append((left + width / 2, top + _HEIGHT, caption))
             left += width
-        rows.append([np.hstack(parts)[::-1] for parts in zip(*panels.values(), strict=True)])
-    regions, light = (
-        np.vstack([np.pad(part, ((0, _CAPTION), (0, 0)), constant_values=empty) for part in parts])
-        for parts, empty in zip(zip(*rows, strict=True), (-1, 1), strict=True)
-    )
     border = (regions != np.roll(regions, 1, 0)) | (regions != np.roll(regions, 1, 1))
     light *= 1 - 0.8 * ndimage.gaussian_filter(np.float32(border), 0.6).clip(0, 0.7)
     return View(regions.astype(np.int32), light.clip(0, 1).astype(np.float32)), captions
