@@ -15,13 +15,15 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
+from tqdm.auto import tqdm
 
+from nimdtl._utils.parallel import map_jobs
 from nimdtl._utils.types import Floats
 from nimdtl.atlases import Atlas, load_atlas
 from nimdtl.maskers._appearance import measure_appearance
 from nimdtl.maskers._cache import cache_folder
 from nimdtl.maskers._checks import Kind, check_not_empty, check_volume, without_nan_background
-from nimdtl.maskers._extraction import Extraction, ScanError, collect, map_scans, measure_scan
+from nimdtl.maskers._extraction import Extraction, ScanError, collect, measure_scan
 from nimdtl.maskers._landmarks import lies_in_mni
 from nimdtl.maskers._making import NATIVE, Making
 from nimdtl.maskers._names import check_makings, files_of, makings_of
@@ -284,8 +286,9 @@ class AtlasMasker(_VectorForOneScan, Masker):
         advice = self._advice_on_4d or ("Give one 3D scan in each row." if one_per_row else None)
         measure = partial(self._measure_volumes, appearance=appearance)
         job = partial(measure_scan, measure=measure, advice_on_4d=advice, cache=cache)
-        results = map_scans(job, scans, self.n_jobs, type(self).__name__ if self.verbose else None)
-        found = collect(scans, results, names, may_lack=one_per_row)
+        results = map_jobs(job, scans, n_jobs=self.n_jobs, prefer="threads")
+        bar = tqdm(results, type(self).__name__, len(scans), unit="scan", disable=not self.verbose)
+        found = collect(scans, list(bar), names, may_lack=one_per_row)
         found = replace(found, making=making | found.making)
         if not isinstance(X, pd.Series | pd.DataFrame) or len(X) != len(found.scans):
             return found

@@ -3,27 +3,20 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from joblib import effective_n_jobs
 from nibabel.spatialimages import SpatialImage
-from tqdm.auto import tqdm
 
 from nimdtl._utils.images import DAMAGE
-from nimdtl._utils.parallel import map_jobs
 from nimdtl._utils.types import Floats
 from nimdtl.maskers._cache import cache_entry, load_rows, save_rows
 from nimdtl.maskers._making import Making, one_making
 from nimdtl.maskers._plan import VolumeResult
 from nimdtl.maskers._reading import Scan
 from nimdtl.maskers._scans import describe, is_absent
-
-_SCANS_PER_JOB = 16
-_MIN_JOBS_PER_THREAD = 4
 
 Rows = list[VolumeResult]
 
@@ -94,25 +87,6 @@ class ScanError(ValueError):
         failures = self.extraction.failures
         heading = f"{len(failures):,} of {len(self.extraction.scans):,} scans cannot be used:"
         return "\n".join([heading, *failures.values()])
-
-
-def map_scans(
-    job: Callable[[Any], Rows], scans: list[Any], n_jobs: int | None, progress: str | None
-) -> list[Rows]:
-    """Run a job on each scan, in batches."""
-    min_jobs = _MIN_JOBS_PER_THREAD * effective_n_jobs(n_jobs)
-    size = int(np.clip(len(scans) // min_jobs, 1, _SCANS_PER_JOB))
-    batches = [scans[start : start + size] for start in range(0, len(scans), size)]
-    results: list[Rows] = []
-    with tqdm(total=len(scans), desc=progress, unit="scan", disable=progress is None) as bar:
-        for batch in map_jobs(partial(_run_batch, job), batches, n_jobs=n_jobs, prefer="threads"):
-            results += batch
-            bar.update(len(batch))
-    return results
-
-
-def _run_batch(job: Callable[[Any], Rows], scans: list[Any]) -> list[Rows]:
-    return list(map(job, scans))
 
 
 def collect(scans: list[Any], results: list[Rows], names: list[str], may_lack: bool) -> Extraction:
