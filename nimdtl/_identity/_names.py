@@ -142,29 +142,16 @@ def tag_in(rest: str) -> str:
 
 def with_time(who: Identity, *texts: str) -> Identity:
     """Fill in the missing visit, image id and date from the first text that states each."""
-    visit, image, day, days = _time_in(who.visit, texts)
-    rid = _RID.fullmatch(person_key(who.person))
+    text = re.sub(known.ADNI_STAMP, "", "/".join((who.visit, *texts)))
+    visit, image = _VISIT_WORD.search("/".join(texts)), _IMAGE.search(text)
+    days, rid = _DAYS.search(text), _RID.fullmatch(person_key(who.person))
     return replace(
         who,
-        visit=who.visit or visit,
-        image=who.image or image,
-        day=who.day or day,
-        days=days if who.days is None else who.days,
+        visit=who.visit or (visit[0] if visit else ""),
+        image=who.image or (image[0] if image else ""),
+        day=who.day or _date_in(text),
+        days=int(days[1]) if days and who.days is None else who.days,
         rid=int(rid[1]) if rid else who.rid,
-    )
-
-
-@lru_cache(maxsize=2**12)
-def _time_in(known_visit: str, texts: tuple[str, ...]) -> tuple[str, str, date | None, int | None]:
-    """Return the visit, image id, date and day in the study that these texts state."""
-    text = re.sub(known.ADNI_STAMP, "", "/".join((known_visit, *texts)))
-    visit, image = _VISIT_WORD.search("/".join(texts)), _IMAGE.search(text)
-    days = _DAYS.search(text)
-    return (
-        visit[0] if visit else "",
-        image[0] if image else "",
-        _date_in(text),
-        int(days[1]) if days else None,
     )
 
 
