@@ -53,7 +53,9 @@ def held_out_scores(name: str, split: tasks.Split) -> np.ndarray:
         return forest.predict_proba(split.X_test)[:, 1]
     if name not in RIDGES:
         return (
-            make_model(name, target=split.target).fit(split.X, split.y).predict_risk(split.X_test)
+            make_model(name, target=split.target, measure=split.measure)
+            .fit(split.X, split.y)
+            .predict_risk(split.X_test)
         )
     scaler = make_pipeline(SimpleImputer(), StandardScaler()).fit(split.X)
     rows = np.isin(split.y, split.target) | (name != "ridge, target only")

@@ -12,10 +12,11 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
 from nimdtl import StageTransferClassifier, adapt_model
-from nimdtl._utils.warnings import unchecked_rows
+from nimdtl._composite import positive_score
 from nimdtl.adaptation import z_scores
 from nimdtl.confounds import adjusted
 from nimdtl.datasets import make_cohort
@@ -24,8 +25,7 @@ CONTROLS, LABELS_PER_CLASS = 25, 15
 
 
 def measures(model, X, positive):
-    with unchecked_rows():  # Everyone is scored.
-        risk = model.predict_risk(X)
+    risk = expit(positive_score(model, X))  # Everyone is scored.
     return {
         "balanced accuracy": balanced_accuracy_score(positive, risk > 0.5),
         "AUC": roc_auc_score(positive, risk),
@@ -108,8 +108,7 @@ def beyond_limits(seed, people, tables, volumes):
         adapt_model(model, X.iloc[healthy[45:70]]),
         X,
     )
-    with unchecked_rows():
-        scores = {name: z_scores(model, X.iloc[test]) for name, (model, X) in found.items()}
+    scores = {name: z_scores(model, X.iloc[test]) for name, (model, X) in found.items()}
     return {name: (z.abs() > 1.96).sum().sum() / z.count().sum() for name, z in scores.items()}
 
 

@@ -5,7 +5,8 @@ import pandas as pd
 
 from nimdtl import StageTransferClassifier
 from nimdtl._composite import positive_score
-from nimdtl.base import pattern_intervals, region_effects
+from nimdtl.base import pattern_intervals
+from nimdtl.base._effects import region_effects
 from nimdtl.evaluation._cohort_effects import cohort_effects
 
 N_REGIONS, N_AFFECTED, CORRELATION = 100, 8, 0.3

@@ -7,7 +7,7 @@ the target. In a shuffled task the auxiliary subjects' labels are permuted.
 """
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
@@ -34,6 +34,7 @@ class Split:
     X_test: pd.DataFrame
     positive_test: np.ndarray
     target: tuple[int, int]
+    measure: str | None = None
 
 
 @cache
@@ -74,4 +75,7 @@ def split(name: str, n: int, shuffled: bool, seed: int) -> Split:
     if shuffled:
         y, outside = y.copy(), ~np.isin(y, target)
         y[outside] = np.random.default_rng([seed, 1]).permutation(y[outside])
-    return draw(X, y, target, n, seed)
+    # The names of ANTs' columns do not say what they hold.
+    return replace(
+        draw(X, y, target, n, seed), measure="thickness" if "thickness" in name else None
+    )

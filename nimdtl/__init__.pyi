@@ -1,4 +1,3 @@
-from ._utils.warnings import UnlikeTrainingError as UnlikeTrainingError
 from .classifiers import MDTCClassifier as MDTCClassifier
 from .classifiers import MDTLClassifier as MDTLClassifier
 from .classifiers import OTTransferClassifier as OTTransferClassifier
@@ -10,6 +9,7 @@ from .decoding import RegionDecoder as RegionDecoder
 from .decoding import StageTransferDecoder as StageTransferDecoder
 from .decoding import StageTransferSurvivalDecoder as StageTransferSurvivalDecoder
 from .evaluation import compare as compare
+from .exceptions import UnlikeTrainingError as UnlikeTrainingError
 from .maskers import FDGMasker as FDGMasker
 from .maskers import GMMasker as GMMasker
 from .maskers import MultimodalMasker as MultimodalMasker

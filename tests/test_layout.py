@@ -1,6 +1,7 @@
 """The rules of the layout that import-linter cannot state."""
 
 import ast
+import re
 from collections import Counter
 from importlib import import_module
 from pathlib import Path
@@ -39,3 +40,10 @@ def test_every_released_name_still_imports():
     for module, *names in map(str.split, lines):
         assert set(names) <= set(import_module(module).__all__)
         assert all(hasattr(import_module(module), name) for name in names)
+
+
+def test_data_travel_in_arguments():
+    assert [path for path, node in nodes(ast.Attribute) if node.attr == "attrs"] == []
+    assert [path for path in SOURCES if "ContextVar" in path.read_text("utf-8")] == []
+    stack = re.compile(r"walk_stack|_getframe|inspect\.stack|currentframe|extract_stack")
+    assert sum(len(stack.findall(path.read_text("utf-8"))) for path in SOURCES) == 1

@@ -10,15 +10,9 @@ import numpy as np
 from sklearn.base import clone
 
 from nimdtl._solvers.logistic import fit_logistic
+from nimdtl._utils.parameters import check_positive
 from nimdtl._utils.types import Floats, Mask, Signs
-from nimdtl.base import (
-    CohortClassifier,
-    HeldOut,
-    LinearScorer,
-    Scorer,
-    check_positive,
-    weighted_sum,
-)
+from nimdtl.base import CohortClassifier, HeldOut, LinearScorer, Scorer, weighted_sum
 from nimdtl.domains import Domains
 
 ParamGrid = dict[str, Sequence[Any]]
@@ -83,7 +77,7 @@ class Baseline(CohortClassifier):
         part = clone(estimator)
         part.n_features_in_ = int(kept.sum())
         part.representation_ = self.representation_.take(kept)
-        part.anatomy_ = self.anatomy_ and list(compress(self.anatomy_, kept))
+        part.measure = self.measure
         part.measures_ = list(compress(self.measures_, kept))
         part.columns_in_ = list(compress(self._names(), kept))
         if hasattr(self, "feature_names_in_"):

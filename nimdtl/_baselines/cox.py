@@ -93,8 +93,8 @@ class SignatureSurvival(CohortSurvival):
     >>> study = make_cohort((0, 20, 20, 0))
     >>> y = study.conversion.clip(upper=36).to_frame()
     >>> y = y.assign(event=study.y == "pMCI", diagnosis="MCI")
-    >>> int((abs(SignatureSurvival().fit(study.X, y).coef_) > 1e-9).sum())
-    6
+    >>> SignatureSurvival().fit(study.X, y).signature_
+    'alzheimer'
     """
 
     def __init__(
@@ -111,6 +111,6 @@ class SignatureSurvival(CohortSurvival):
         self.measure = measure
 
     def _learn(self, X: Floats, domains: Domains, risk_sets: RiskSets) -> tuple[Floats, None]:
-        weights = require_signature(self._signature_weights(self.signature, X))
+        weights = require_signature(self._signature_weights(self.signature, X, domains))
         (slope,) = fit_cox(X[domains.target != 0] @ weights[:, None], risk_sets, 1.0)
         return weights * max(slope, _LEAST_SLOPE), None

@@ -14,8 +14,9 @@ from nimdtl._baselines.base import (
 )
 from nimdtl._baselines.two_domains import TwoDomains
 from nimdtl._solvers.support_vectors import balanced_weights
+from nimdtl._utils.parameters import check_positive
 from nimdtl._utils.types import Floats
-from nimdtl.base import Scorer, check_positive
+from nimdtl.base import Scorer
 from nimdtl.domains import Domains
 
 

@@ -14,8 +14,9 @@ from nimdtl._baselines.base import (
 from nimdtl._solvers.axes import row_dots
 from nimdtl._solvers.support_vectors import balanced_weights, fit_svm
 from nimdtl._utils.feature_names import feature_name
+from nimdtl._utils.parameters import check_choice, check_number
 from nimdtl._utils.types import Floats
-from nimdtl.base import Kernel, Scorer, check_choice, check_number
+from nimdtl.base import Kernel, Scorer
 from nimdtl.domains import Domains
 
 METHODS = ("average", "pwmk", "cka", "easymkl", "rmkl", "gram")

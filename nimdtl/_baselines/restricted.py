@@ -114,9 +114,7 @@ class RestrictedClassifier(Baseline):
         )
         part.auxiliary = self.auxiliary if self.task is None else domains.auxiliary["mdtl"]
         scorer, held_out = part._learn(np.ascontiguousarray(X[:, kept]), domains)
+        self.signature_ = getattr(part, "signature_", None)
         self.support_ = kept.copy()
         self.support_[kept] = getattr(part, "support_", True)
         return on_columns(scorer, kept), held_out
-
-    def _checked_moments(self) -> Floats:
-        return super()._checked_moments() * self._kept_columns()

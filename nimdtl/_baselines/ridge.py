@@ -9,8 +9,9 @@ from scipy import sparse
 
 from nimdtl._baselines.base import Baseline, n_varying, source_signs
 from nimdtl._solvers.axes import feature_axes
+from nimdtl._utils.parameters import check_positive
 from nimdtl._utils.types import Floats, Signs
-from nimdtl.base import LinearScorer, Scorer, check_positive
+from nimdtl.base import LinearScorer, Scorer
 from nimdtl.domains import Domains
 
 _ALPHA_PER_FEATURE = np.logspace(-2.5, 3, 23)

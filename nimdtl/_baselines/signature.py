@@ -13,7 +13,8 @@ def require_signature(weights: Floats) -> Floats:
     if not weights.any():
         raise ValueError(
             "No column is a region of the signature. Name the columns after their regions, "
-            "such as 'Left Hippocampus', or give effects by column in `signature`."
+            "such as 'Left Hippocampus', and state their `measure` (--features volume=FILE), or "
+            "give effects by column in `signature`."
         )
     return weights
 
@@ -44,8 +45,8 @@ class SignatureClassifier(Baseline):
     >>> from nimdtl.datasets import make_cohort
     >>> cohort = make_cohort(30)
     >>> model = SignatureClassifier(cohort.target).fit(cohort.X, cohort.y)
-    >>> int((abs(model.coef_) > 1e-9).sum())
-    6
+    >>> model.signature_, set(model.measures_)
+    ('alzheimer', {'volume'})
     """
 
     def __init__(
@@ -66,6 +67,6 @@ class SignatureClassifier(Baseline):
         self.measure = measure
 
     def _learn(self, X: Floats, domains: Domains) -> tuple[Scorer, Floats]:
-        weights = domains.direction * require_signature(self._signature_weights(self.signature, X))
-        scorer = LinearScorer(weights)
+        weights = require_signature(self._signature_weights(self.signature, X, domains))
+        scorer = LinearScorer(domains.direction * weights)
         return scorer, scorer(X[domains.target != 0])

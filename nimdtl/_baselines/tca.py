@@ -14,8 +14,9 @@ from nimdtl._baselines.base import (
     logistic_path,
 )
 from nimdtl._baselines.two_domains import TwoDomains
+from nimdtl._utils.parameters import check_kernel, check_positive
 from nimdtl._utils.types import Floats, Mask
-from nimdtl.base import Kernel, LinearScorer, Scorer, check_kernel, check_positive, dual_scorer
+from nimdtl.base import Kernel, LinearScorer, Scorer, dual_scorer
 from nimdtl.domains import Domains
 
 

@@ -93,6 +93,7 @@ def make_model(
         stages,
         params.get("auxiliary"),
         prior=model.prior,
+        measure=model.measure,
         estimator=model,
         modalities=modalities or None,
         task=info.task,

@@ -1,8 +1,5 @@
 """Fitting and scoring any classifier, whatever pipelines and searches are wrapped around it."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
 from numbers import Integral
 from typing import Any
 
@@ -13,22 +10,16 @@ from sklearn.model_selection import KFold, StratifiedKFold
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
-from nimdtl._composite._walk import find_attribute, parts_of, walk
-from nimdtl._utils.types import Floats
-from nimdtl._utils.warnings import tolerating_unlike_rows
+from nimdtl._composite._walk import final_step, find_attribute, parts_of, walk
+from nimdtl._features import Provenance
+from nimdtl._utils.types import Floats, Mask
 from nimdtl.domains import as_labels, deal_folds, person_codes
 
-follow_ups_allowed = ContextVar("follow_ups_allowed", default=False)
 
-
-@contextmanager
-def allowing_follow_ups() -> Iterator[None]:
-    """Let every model predict other scans of its training people. No fold is being tested."""
-    token = follow_ups_allowed.set(True)
-    try:
-        yield
-    finally:
-        follow_ups_allowed.reset(token)
+def _is_ours(model: Any, method: str) -> bool:
+    """Whether this is a model of nimdtl's, in which no subclass has replaced the method."""
+    module = getattr(getattr(model, method, None), "__module__", "")
+    return hasattr(model, "_fit_plain") and module.startswith("nimdtl.")
 
 
 def wants_groups(step: Any, method: str = "fit") -> bool:
@@ -51,8 +42,15 @@ def _folds_by_person(cv: Any, X: Any, y: Any, people: Any) -> Any:
     return deal_folds(np.ones(len(y), np.int8), label, person, int(n_splits), 0)
 
 
-def fit_with_people(model: Any, X: Any, y: Any, people: Any = None) -> Any:
-    """Fit, handing `people` as `groups` to every step that takes them or has folds of its own."""
+def fit_with_people(
+    model: Any, X: Any, y: Any, people: Any = None, *, screened: bool = False
+) -> Any:
+    """Fit, handing `people` as `groups` to every step that takes them or has folds of its own.
+
+    A model of nimdtl's is fitted as a plain estimator if the caller has `screened` the rows.
+    """
+    if _is_ours(model, "fit"):
+        return model._fit_plain(X, y, people) if screened else model.fit(X, y, groups=people)
     if people is None:
         return model.fit(X, y)
     steps = {part.prefix: part.estimator for part in walk(model) if part.prefix is not None}
@@ -107,10 +105,39 @@ def orientation(model: Any, positive: Any = None) -> int:
 def positive_score(model: Any, X: Any, positive: Any = None) -> Floats:
     """The decision function, or else the probability, oriented to the positive class.
 
-    It is used to evaluate a model, so a row unlike the training rows gives only a warning.
+    It is used to evaluate a model, so no row is refused.
     """
-    second = orientation(model, positive) > 0
-    with tolerating_unlike_rows(), allowing_follow_ups():
-        if hasattr(model, "decision_function"):
-            return np.ravel(model.decision_function(X)) * (1.0 if second else -1.0)
-        return model.predict_proba(X)[:, int(second)]
+    return plain_score(*final_step(model, X, refuse=False), positive)
+
+
+def plain_score(model: Any, X: Any, positive: Any = None) -> Floats:
+    """The same of a last step, from the table that reaches it."""
+    sign = orientation(model, positive)
+    if _is_ours(model, "decision_function"):
+        return sign * orientation(model) * model._log_odds(X)
+    if hasattr(model, "decision_function"):
+        return sign * np.ravel(model.decision_function(X)).astype(float)
+    return model.predict_proba(X)[:, int(sign > 0)]
+
+
+def with_provenance(model: Any, known: Provenance) -> Any:
+    """Tell each of nimdtl's models within an unfitted copy what the columns are."""
+    for part in parts_of(model):
+        if hasattr(part, "_log_odds"):
+            part.set_params(measure=known | Provenance.of(part.measure))
+    return model
+
+
+def called_positive(model: Any, X: Any, positive: Any = None) -> Mask:
+    """Whether a last step predicts the positive class, from the table that reaches it."""
+    if _is_ours(model, "predict"):
+        return plain_score(model, X, positive) > 0
+    return model.predict(X) == positive_class(model, positive)
+
+
+def with_signature(model: Any, signature: Any) -> Any:
+    """Give a study's `signature` to each part of an unfitted copy that has left the choice open."""
+    for part in parts_of(model):
+        if isinstance(getattr(part, "signature", None), str) and part.signature == "auto":
+            part.set_params(signature=signature)
+    return model

@@ -1,62 +1,40 @@
-"""What is learnt about columns without a target: measures, scaling, norms and signatures."""
+"""What is learnt about columns without a target: measures, limits, scaling and norms."""
 
-from nimdtl._features._applicability import shifted_columns, unlike_training
-from nimdtl._features._coding import Coding, level_names, numbers_in, take_columns
-from nimdtl._features._least_squares import (
-    inverse_and_unseen,
-    least_squares,
-    less_fit,
-    measured_moments,
-    orthonormal,
-)
-from nimdtl._features._limits import feature_limits
-from nimdtl._features._measures import NOT_BY_FACTORS, column_measures, region_sets
-from nimdtl._features._norms import (
-    MIN_CONTROLS,
-    Norms,
-    expected_values,
-    first_scans,
-    normal_scores,
-    on_regression_scale,
-    score_summaries,
-)
-from nimdtl._features._representation import Representation
-from nimdtl._features._signature import anatomical_names, has_signature, signature_weights
-from nimdtl._features._standardize import Standardizer, gap_patterns, group_means, mean_and_sd
-from nimdtl._features._unadjusted import Change, made_from, unadjusted
-
-__all__ = [
-    "MIN_CONTROLS",
-    "NOT_BY_FACTORS",
-    "Change",
-    "Coding",
-    "Norms",
-    "Representation",
-    "Standardizer",
-    "anatomical_names",
-    "column_measures",
-    "expected_values",
-    "feature_limits",
-    "first_scans",
-    "gap_patterns",
-    "group_means",
-    "has_signature",
-    "inverse_and_unseen",
-    "least_squares",
-    "less_fit",
-    "level_names",
-    "made_from",
-    "mean_and_sd",
-    "measured_moments",
-    "normal_scores",
-    "numbers_in",
-    "on_regression_scale",
-    "orthonormal",
-    "region_sets",
-    "score_summaries",
-    "shifted_columns",
-    "signature_weights",
-    "take_columns",
-    "unadjusted",
-    "unlike_training",
-]
+from nimdtl._features._coding import Coding as Coding
+from nimdtl._features._coding import gap_notes as gap_notes
+from nimdtl._features._coding import is_category as is_category
+from nimdtl._features._coding import level_names as level_names
+from nimdtl._features._coding import take_columns as take_columns
+from nimdtl._features._least_squares import inverse_and_unseen as inverse_and_unseen
+from nimdtl._features._least_squares import least_squares as least_squares
+from nimdtl._features._least_squares import less_fit as less_fit
+from nimdtl._features._least_squares import measured_moments as measured_moments
+from nimdtl._features._least_squares import orthonormal as orthonormal
+from nimdtl._features._measures import MEASURES as MEASURES
+from nimdtl._features._measures import UNKNOWN as UNKNOWN
+from nimdtl._features._measures import Provenance as Provenance
+from nimdtl._features._measures import column_measures as column_measures
+from nimdtl._features._measures import measure_named as measure_named
+from nimdtl._features._measures import region_sets as region_sets
+from nimdtl._features._measures import structure_of as structure_of
+from nimdtl._features._norms import MIN_CONTROLS as MIN_CONTROLS
+from nimdtl._features._norms import Norms as Norms
+from nimdtl._features._norms import expected_values as expected_values
+from nimdtl._features._norms import first_scans as first_scans
+from nimdtl._features._norms import normal_scores as normal_scores
+from nimdtl._features._norms import on_regression_scale as on_regression_scale
+from nimdtl._features._norms import score_summaries as score_summaries
+from nimdtl._features._representation import Representation as Representation
+from nimdtl._features._screen import Screen as Screen
+from nimdtl._features._screen import Screening as Screening
+from nimdtl._features._screen import describe_rows as describe_rows
+from nimdtl._features._screen import in_order as in_order
+from nimdtl._features._screen import may_be_absent as may_be_absent
+from nimdtl._features._screen import size_limits as size_limits
+from nimdtl._features._signature import chosen_signature as chosen_signature
+from nimdtl._features._signature import has_signature as has_signature
+from nimdtl._features._signature import signature_weights as signature_weights
+from nimdtl._features._standardize import Standardizer as Standardizer
+from nimdtl._features._standardize import gap_patterns as gap_patterns
+from nimdtl._features._standardize import group_means as group_means
+from nimdtl._features._standardize import mean_and_sd as mean_and_sd

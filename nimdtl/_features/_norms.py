@@ -1,6 +1,5 @@
 """Summaries that a model stores: norms of the controls' regions, and each stage's scores."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Self
@@ -15,8 +14,7 @@ from nimdtl._features._least_squares import least_squares
 from nimdtl._features._standardize import mean_and_sd
 from nimdtl._utils.feature_names import CLINICAL, TABLE, modality_of
 from nimdtl._utils.types import Floats, Mask
-from nimdtl._utils.warnings import unchecked_rows
-from nimdtl.domains import Domains, Roles, age_sex_or_head_size, as_labels, pool_name
+from nimdtl.domains import Domains, Roles, age_sex_or_head_size, as_labels
 
 # Summaries of fewer people would be noisy, and close to one person's values.
 MIN_CONTROLS = 10
@@ -94,7 +92,13 @@ class Norms:
 
     @classmethod
     def fit(
-        cls, X: pd.DataFrame, y: Any, person: Any, stage: Any, confounds: Sequence[Any] = ()
+        cls,
+        X: pd.DataFrame,
+        y: Any,
+        person: Any,
+        stage: Any,
+        confounds: Any = (),
+        clinical: Any = (),
     ) -> Self | None:
         """Learn from a cohort.
 
@@ -106,30 +110,25 @@ class Norms:
             Each scan's diagnosis, and its person as a number.
         stage : tuple
             The diagnoses of the controls.
-        confounds : list of str, optional
-            Columns of `X`.
+        confounds, clinical : list of str, optional
+            The columns of `X` that are no regions, besides those whose prefix says so.
 
         Returns
         -------
         Norms or None
             None if the controls are too few.
         """
-        # By name, as a model of time to conversion holds numbers such as CDR 0 as text.
-        codes, labels = pd.factorize(as_labels(y))
-        healthy = {pool_name((one,)) for one in stage}
-        is_control = np.array([pool_name((one,)) in healthy for one in labels.tolist()], bool)
-        rows = first_scans(is_control[codes], person)
+        rows = first_scans(pd.Index(as_labels(y)).isin(stage), person)
         if rows.size < MIN_CONTROLS:
             return None
         names = X.columns.tolist()
         covariates = [name for name in names if name in confounds or _is_covariate(name)]
-        roles = Roles.attached_to(X).over(names)
+        roles = Roles(clinical=tuple(clinical)).over(names)
         wanted = set(roles.regions) - set(covariates)
         kinds = zip(names, X.dtypes.tolist(), strict=True)
         regions = [name for name, dtype in kinds if name in wanted and dtype.kind in "fiu"]
         coding = Coding.fit(take_columns(X, covariates)) if covariates else None
-        with unchecked_rows():
-            design = _design(coding, X)[rows]
+        design = _design(coding, X)[rows]
         rank = np.linalg.matrix_rank(design)
         least = max(MIN_CONTROLS, _ROWS_PER_COEFFICIENT * rank)
         if rows.size < least or not regions:

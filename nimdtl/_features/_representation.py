@@ -5,10 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nimdtl._features._standardize import Standardizer
-from nimdtl._utils.types import Floats, Mask
+from nimdtl._utils.types import Floats, Mask, Rows
 
 # A positive measure may have a few failed values, or ones that an adjustment took below zero.
 _MIN_POSITIVE = 0.95
@@ -68,12 +67,12 @@ class Representation:
 
     @classmethod
     def fit(
-        cls, X: Floats, scaling: Standardizer, sets: Sequence[NDArray[np.intp]], *, separate: bool
+        cls, X: Floats, scaling: Standardizer, logged: Sequence[Rows], sets: Sequence[Rows]
     ) -> Self:
-        """Learn from training rows and their `scaling`. A column in no set stays as it is."""
+        """Learn from training rows and their `scaling`. Each of the `sets` loses its level."""
         varies = scaling.inverse_scale > 0
         floor, floors = np.zeros(varies.size), _floors(X) * varies
-        for columns in sets:
+        for columns in logged:
             floor[columns] = floors[columns]
         if not floor.any():
             return cls.plain(scaling)
@@ -82,7 +81,7 @@ class Representation:
         scaling = Standardizer.fit(values)
         Z, spread = scaling.transform(values), scaling.scale
         sets = [columns[(floor * spread)[columns] > 0] for columns in sets]
-        sets = [columns for columns in sets if separate and columns.size >= _MIN_REGIONS_OF_A_LEVEL]
+        sets = [columns for columns in sets if columns.size >= _MIN_REGIONS_OF_A_LEVEL]
         levels, removed = np.zeros((2, len(sets), varies.size))
         rescale = np.ones(varies.size)
         for k, columns in enumerate(sets):

@@ -1,65 +1,53 @@
 """What is published about Alzheimer's disease, as weights on a table's columns."""
 
-import json
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from nimdtl._features._measures import column_measures, region_sets
+from nimdtl._features._measures import (
+    MEASURES,
+    UNKNOWN,
+    Measure,
+    Provenance,
+    column_measures,
+    measure_named,
+    region_sets,
+    structure_of,
+)
 from nimdtl._features._representation import Representation
-from nimdtl._utils.feature_names import ANATOMY_ATTRIBUTE, modality_of
+from nimdtl._features._standardize import mean_and_sd
+from nimdtl._utils.feature_names import modality_of
 from nimdtl._utils.types import Floats
 from nimdtl.atlases import parse_region
+from nimdtl.domains import Pool, on_continuum
+from nimdtl.exceptions import SignatureWarning
 
-# For each measure: the structures that are lower with the disease, and those that it spares.
-# docs/stage-transfer.md gives the sources. The lists are not tuned on any data.
-_ATROPHY = (("hippocampus", "amygdala", "entorhinal"), ())
-_ALZHEIMER = {
-    "volume": _ATROPHY,
-    "relative volume": _ATROPHY,
-    "density": _ATROPHY,
-    "thickness": (("entorhinal", "inferior temporal", "middle temporal", "fusiform"), ()),
-    "uptake": (
-        (
-            *("precuneus", "isthmus cingulate", "posterior cingulate", "inferior parietal"),
-            *("angular", "middle temporal", "inferior temporal"),
-        ),
-        ("precentral", "postcentral", "cerebellum", "putamen", "brainstem", "pons"),
-    ),
-}
+SIGNATURES = {"auto": None, "alzheimer": "alzheimer"}
 # Volumes that add up to less than this are fractions of the head already.
 _FRACTIONS = 2
 
 
-def anatomical_names(X: Any) -> list[Any] | None:
-    """Each column's CerebrA region, if a cohort placed its atlas's regions by overlap."""
-    is_table = isinstance(X, pd.DataFrame)
-    anatomy = json.loads(X.attrs.get(ANATOMY_ATTRIBUTE, "{}")) if is_table else {}
-    return [anatomy.get(name, str(name)) for name in X] if anatomy else None
-
-
-def _structure(name: Any) -> str:
-    region = parse_region(str(name))
-    if region is None or "white matter" in region.structure or "csf" in region.structure:
-        return ""
-    return "cerebellum" if region.structure.startswith("cerebellum") else region.structure
-
-
-def _published(names: Sequence[Any], modality: str, measure: str) -> Floats:
+def _published(names: Sequence[Any], measure: Measure) -> Floats:
     """The mean of the spared structures minus that of the affected. Each structure counts once."""
     effects = np.zeros(len(names))
-    if measure not in _ALZHEIMER or modality in ("wm", "csf"):
-        return effects
     structures = np.array([_structure(name) for name in names])
-    for sign, listed in zip((-1, 1), _ALZHEIMER[measure], strict=True):
-        present = [found for one in listed if (found := structures == one).any()]
+    for sign, listed in ((-1, measure.lower), (1, measure.spared)):
+        present = [structures == one for one in listed if one in structures]
         if not present:
             break
         for found in present:
             effects[found] = sign / found.sum() / len(present)
     return effects
+
+
+def _structure(name: Any) -> str:
+    structure = structure_of(name)
+    if "white matter" in structure or "csf" in structure:
+        return ""
+    return "cerebellum" if structure.startswith("cerebellum") else structure
 
 
 def _given(names: Sequence[Any], signature: Mapping[Any, float]) -> Floats:
@@ -88,18 +76,37 @@ def _given(names: Sequence[Any], signature: Mapping[Any, float]) -> Floats:
     return effects
 
 
-def has_signature(X: pd.DataFrame) -> bool:
-    """Whether a table of features has any region of the Alzheimer's signature."""
-    sets = region_sets(list(X), column_measures(X, X.mean().fillna(0).to_numpy(float)))
-    names = pd.Index(anatomical_names(X) or X.columns)
-    return any(_published(names[columns], *key).any() for key, columns in sets.items())
+def chosen_signature(signature: Any, diagnoses: Pool) -> Any:
+    """What a model's `signature` stands for, where the target has these diagnoses."""
+    if isinstance(signature, Mapping | pd.Series):
+        return dict(signature.items())
+    if not (signature is None or (isinstance(signature, str) and signature in SIGNATURES)):
+        raise ValueError(
+            "`signature` is 'auto', 'alzheimer', None, or effects by region such as "
+            f"{{'hippocampus': -1}}; got {signature!r:.60}. An image needs a decoder."
+        )
+    return (
+        "alzheimer"
+        if signature == "auto" and on_continuum(diagnoses)
+        else SIGNATURES.get(signature)
+    )
+
+
+def has_signature(regions: pd.DataFrame, known: Provenance) -> bool:
+    """Whether any of these columns is a region of the Alzheimer's signature."""
+    names = regions.columns.tolist()
+    measures = column_measures(names, mean_and_sd(regions.to_numpy(float))[0], known)
+    return any(
+        _structure(known.anatomy.get(name, name)) in measure_named(measure).lower
+        for name, measure in zip(names, measures, strict=True)
+    )
 
 
 def signature_weights(
     signature: Any,
     names: Sequence[Any],
-    anatomy: Sequence[Any] | None,
     measures: Sequence[str],
+    known: Provenance,
     representation: Representation,
     X: Floats,
 ) -> Floats:
@@ -111,21 +118,30 @@ def signature_weights(
     total = np.zeros(len(names))
     if signature is None:
         return total
-    if isinstance(signature, Mapping | pd.Series):
-        return representation.model_weights(_given(names, dict(signature.items())) * varies)
-    if not (isinstance(signature, str) and signature == "alzheimer"):
-        raise ValueError(
-            "`signature` is 'alzheimer', None, or effects by region such as "
-            f"{{'hippocampus': -1}}; got {signature!r:.60}. An image needs a decoder."
+    if isinstance(signature, dict):
+        return representation.model_weights(_given(names, signature) * varies)
+    for (_, name), members in region_sets(names, measures).items():
+        columns, effects, measure = (
+            members[varies[members]],
+            np.zeros(len(names)),
+            measure_named(name),
         )
-    for (modality, measure), members in region_sets(names, measures).items():
-        columns, effects = members[varies[members]], np.zeros(len(names))
-        effects[columns] = _published([(anatomy or names)[k] for k in columns], modality, measure)
-        absolute = measure == "volume" and representation.centre[columns].sum() > _FRACTIONS
-        if absolute or measure == "uptake":
+        regions = [known.anatomy.get(names[k], names[k]) for k in columns]
+        if name == UNKNOWN and any(_published(regions, one).any() for one in MEASURES.values()):
+            warnings.warn(
+                f"The measure of columns such as {names[columns[0]]!r} is unknown, so they get no "
+                "signature. State it as volume, thickness, fdg, amyloid or tau, in `measure` or as "
+                "the table's name (--features thickness=FILE).",
+                SignatureWarning,
+                stacklevel=2,
+            )
+        effects[columns] = _published(regions, measure)
+        are_fractions = name == "volume" and representation.centre[columns].sum() <= _FRACTIONS
+        if measure.relative and not are_fractions:
             weights = representation.relative_weights(effects, X)
         else:
             weights = representation.model_weights(effects)
-        if (spread := np.std(X @ weights)) > 1e-9:
+        spread = np.std(X @ weights)
+        if spread > 1e-9:
             total += weights / spread
     return total

@@ -4,12 +4,9 @@ import re
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from scipy.special import expit, logit, ndtr
+from scipy.special import ndtr
 
-from nimdtl._composite import orientation
-from nimdtl._pages._interval import Z_95, log_hazard_sd, log_odds_sd, why_no_interval
-from nimdtl._pages._words import percent, stage_name
+from nimdtl._pages._words import percent
 from nimdtl._utils.types import Floats
 from nimdtl.adaptation import stage_scores
 
@@ -18,72 +15,40 @@ _CURVE_POINTS = 121
 _MIDDLE = 1.2816
 
 
-class Probabilities:
-    """A classifier's probabilities, at the prevalence to which `shift` takes its log-odds."""
-
-    def __init__(self, model: Any, table: pd.DataFrame, shift: float) -> None:
-        self.model, self.shift = model, shift
-        self.scores = orientation(model) * model.decision_function(table)
-        shifted = self.scores + np.nan_to_num(shift)
-        lacking = why_no_interval(model)
-        reach = np.nan if lacking else Z_95 * log_odds_sd(model, table, self.scores)
-        ends = {"probability": 0, "probability_low": -reach, "probability_high": reach}
-        self.table = pd.DataFrame({name: expit(shifted + end) for name, end in ends.items()})
-
-    def of(self, row: int) -> dict[str, Any]:
-        model, (value, low, high) = self.model, self.table.iloc[row]
-        prevalence = float(expit(logit(model.prior_) + np.nan_to_num(self.shift)))
-        return {
-            "positive": stage_name(model, model.target_.positive),
-            "negative": stage_name(model, model.target_.negative),
-            "value": value,
-            "low": low,
-            "high": high,
-            "prevalence": prevalence,
-            "prevalence_known": not np.isnan(self.shift),
-            "as_in_training": np.isclose(prevalence, model.prevalence_ or 0),
-        }
+def probability(model: Any, value: float, prevalence: float | None) -> dict[str, Any]:
+    """A classifier's probability, and the prevalence at which it holds."""
+    known = model.prior_ if model.prior == "empirical" else model.prevalence_
+    known = known if prevalence is None else prevalence
+    return {
+        "positive": model.task_.name(model.target_.positive),
+        "negative": model.task_.name(model.target_.negative),
+        "value": value,
+        "prevalence": model.prior_ if known is None else known,
+        "prevalence_known": known is not None,
+        "as_in_training": np.isclose(known or 1, model.prevalence_ or 0),
+    }
 
 
-class Curves:
-    """The probabilities of converting by each month, from a model of time."""
+def curve(model: Any, score: float, named: Floats) -> dict[str, Any]:
+    """The probability of converting by each month, beside that of the average person at risk."""
+    last = model.follow_up_
+    months = np.union1d(np.linspace(0, last, _CURVE_POINTS), named)
+    risk, average = model.hazard_.risk(np.array([score, 0]), months)
 
-    def __init__(self, model: Any, table: pd.DataFrame, months: Floats) -> None:
-        self.model, self.scores = model, model.decision_function(table)
-        self.months = np.union1d(np.linspace(0, model.follow_up_, _CURVE_POINTS), months)
-        self.average = model.hazard_.risk(np.zeros(1), self.months)[0]
-        self.risk = model.hazard_.risk(self.scores, self.months)
-        lacking = why_no_interval(model)
-        ratio = np.nan if lacking else np.exp(Z_95 * log_hazard_sd(model, table, self.months))
-        self.low, self.high = 1 - (1 - self.risk) ** (1 / ratio), 1 - (1 - self.risk) ** ratio
-        self.named = np.searchsorted(self.months, months)
-        ends = {"": self.risk, "_low": self.low, "_high": self.high}
-        self.table = pd.DataFrame(
-            {
-                f"probability_{self.months[place]:g}{end}": values[:, place]
-                for place in self.named
-                for end, values in ends.items()
-            }
-        )
+    def points(shares: Floats) -> str:
+        """In a box of 100 by 100, with 0 at the bottom."""
+        pairs = zip(100 * months / last, 100 * (1 - shares), strict=True)
+        return " ".join(f"{x:.1f},{y:.1f}" for x, y in pairs)
 
-    def _points(self, risk: Floats) -> list[str]:
-        """The curve in a box of 100 by 100, with 0 at the bottom."""
-        across, down = 100 * self.months / self.months[-1], 100 * (1 - risk)
-        return [f"{x:.1f},{y:.1f}" for x, y in zip(across, down, strict=True)]
-
-    def of(self, row: int) -> dict[str, Any]:
-        risk, low, high, last = self.risk[row], self.low[row], self.high[row], self.months[-1]
-        band = [] if np.isnan(low).any() else self._points(low) + self._points(high)[::-1]
-        step = 3 if last < 24 else 12 * np.ceil(last / 96)
-        return {
-            "at_risk": stage_name(self.model, self.model.at_risk_),
-            "first": self.model.hazard_.months[0],
-            "by": [(self.months[k], risk[k], low[k], high[k], self.average[k]) for k in self.named],
-            "curve": " ".join(self._points(risk)),
-            "band": " ".join(band),
-            "average": " ".join(self._points(self.average)),
-            "ticks": [(month, 100 * month / last) for month in np.arange(0, last + 1e-9, step)],
-        }
+    step = 3 if last < 24 else 12 * np.ceil(last / 96)
+    return {
+        "at_risk": model.task_.name(model.at_risk_),
+        "first": model.hazard_.months[0],
+        "by": [(months[k], risk[k], average[k]) for k in np.searchsorted(months, named)],
+        "curve": points(risk),
+        "average": points(average),
+        "ticks": [(month, 100 * month / last) for month in np.arange(0, last + 1e-9, step)],
+    }
 
 
 def among_stages(model: Any, score: float) -> dict[str, Any] | None:
@@ -97,7 +62,7 @@ def among_stages(model: Any, score: float) -> dict[str, Any] | None:
     left, middle, right = (np.interp(at, ends, (3, 97)) for at in (low, mean, high))
     rows = [
         {
-            "name": stage_name(model, (re.sub(r"(?<=\d)\.0\b", "", name),)),
+            "name": model.task_.name((re.sub(r"(?<=\d)\.0\b", "", name),)),
             "people": people,
             "left": left[k],
             "middle": middle[k],

@@ -9,9 +9,9 @@ from matplotlib.figure import Figure
 
 from nimdtl._features import Norms
 from nimdtl._html import png_uri
-from nimdtl._pages._interval import Z_95
-from nimdtl._pages._words import Column, stage_name, value_text
+from nimdtl._pages._words import Column, value_text
 from nimdtl._utils.feature_names import split_feature
+from nimdtl._utils.proportions import Z_95
 from nimdtl.domains import AGE_SEX_AND_HEAD_SIZE, age_sex_or_head_size
 from nimdtl.plotting import Effects, draw_surface, in_mni_space, layers_of
 
@@ -27,7 +27,7 @@ def reference(norms: Norms, measures: set[Any], values: pd.Series, model: Any) -
     if "relative volume" in measures and "volume" not in measures:
         allowed.append("head size")
     return {
-        "stage": stage_name(model, norms.stage),
+        "stage": model.task_.name(norms.stage),
         "people": norms.n_people,
         "allowed": list(dict.fromkeys(allowed)),
         "not_allowed": [name for name in AGE_SEX_AND_HEAD_SIZE if name not in allowed],
@@ -83,9 +83,7 @@ class Brains:
     def __init__(self, columns: pd.Index, masker: Any, words: dict[Any, Column]) -> None:
         layers = layers_of(Effects(pd.DataFrame(index=columns), masker=masker)).values()
         self.layers = [layer for layer in layers if in_mni_space(layer.atlas)]
-        self.layers.sort(
-            key=lambda layer: layer.measure not in ("", "volume", "thickness", "uptake")
-        )
+        self.layers.sort(key=lambda layer: layer.measure not in ("", "volume", "thickness", "fdg"))
         self.words = words
 
     def of(self, z: pd.Series) -> list[str]:

@@ -7,25 +7,9 @@ from typing import Any
 import pandas as pd
 from scipy.special import ndtr
 
-from nimdtl._composite import find_attribute
-from nimdtl._results import class_name
-from nimdtl._utils.feature_names import CLINICAL, TABLE, modality_of, split_feature
+from nimdtl._features import UNKNOWN, measure_named, structure_of
+from nimdtl._utils.feature_names import TABLE, modality_of, split_feature
 from nimdtl.atlases import parse_region
-
-_TISSUES = {"gm": "grey matter", "wm": "white matter", "csf": "fluid"}
-_SIZES = ("volume", "relative volume")
-_COMPARISONS = {
-    "volume": ("smaller", "larger"),
-    "relative volume": ("smaller", "larger"),
-    "thickness": ("thinner", "thicker"),
-    "area": ("smaller area", "larger area"),
-}
-_UNNAMED = ("", "unknown", "clinical")
-
-
-def stage_name(model: Any, pool: tuple[Any, ...]) -> str:
-    """Some of a model's diagnoses, such as ``CDR 0.5``."""
-    return class_name(pool, find_attribute(model, "diagnosis_name_"))
 
 
 @dataclass(frozen=True)
@@ -59,31 +43,20 @@ def value_text(value: Any) -> str:
     return f"{value:.7g}" if isinstance(value, float) else str(value)
 
 
-def _kind(modality: str, measure: str) -> str:
-    """``grey matter volume`` or ``FDG uptake``; empty where neither is known."""
-    source = {**_TISSUES, "fdg": "FDG", TABLE: "", CLINICAL: ""}.get(modality, modality)
-    return " ".join(filter(None, (source, "" if measure in _UNNAMED else measure)))
-
-
-def _column(column: Any, modality: str, measure: str | None) -> Column:
-    region = parse_region(column)
-    measure = measure or (region and region.measure) or ""
-    structure = region.structure if region else ""
+def _column(column: Any, modality: str, measure: str) -> Column:
+    region, structure = parse_region(column), structure_of(column)
+    is_size = modality == "gm" and "volume" in measure
     # Grey matter within a ventricle's outline is not that ventricle's size.
-    is_fluid = "ventricle" in structure
-    is_own_tissue = modality == ("csf" if is_fluid else "gm")
-    if modality in _TISSUES and not (is_own_tissue and measure in _SIZES):
-        words = (f"less {_TISSUES[modality]}", f"more {_TISSUES[modality]}")
-    elif measure in _UNNAMED:
-        words = ("lower", "higher")
-    else:
-        words = _COMPARISONS.get(measure, (f"lower {measure}", f"higher {measure}"))
-    name = str(region or split_feature(column)[1])
-    kind = "clinical" if measure == "clinical" else _kind(modality, measure)
-    return Column(name, kind, *words, structure == "hippocampus")
+    words = measure_named("density" if is_size and "ventricle" in structure else measure).words
+    kind = {"fdg": "FDG uptake", UNKNOWN: "" if modality == TABLE else modality}.get(
+        measure, measure
+    )
+    if modality == "gm" and measure != UNKNOWN:
+        kind = f"grey matter {measure}"
+    return Column(str(region or split_feature(column)[1]), kind, *words, structure == "hippocampus")
 
 
-def describe_columns(measures: dict[Any, str | None], lone_modality: str) -> dict[Any, Column]:
+def describe_columns(measures: dict[Any, str], lone_modality: str) -> dict[Any, Column]:
     """Words for each column. Columns that would read the same keep their own names."""
     found = {}
     for column, measure in measures.items():

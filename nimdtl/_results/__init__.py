@@ -7,6 +7,6 @@ from nimdtl._results._results import COMBINED as COMBINED
 from nimdtl._results._results import CONFOUNDS_ONLY as CONFOUNDS_ONLY
 from nimdtl._results._results import EXTERNAL_PREFIX as EXTERNAL_PREFIX
 from nimdtl._results._results import SIGNATURE as SIGNATURE
+from nimdtl._results._results import ModelRole as ModelRole
 from nimdtl._results._results import Results as Results
 from nimdtl._results._results import Settings as Settings
-from nimdtl._results._results import class_name as class_name

@@ -1,12 +1,14 @@
 """The tables of a comparison, as `compare` fills them and the report reads them."""
 
-import re
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Self, TypedDict
 
 import pandas as pd
 
-from nimdtl.domains import Contrast, Pool, pool_name
+from nimdtl._composite import classifier_in
+from nimdtl._features import Provenance
+from nimdtl.domains import Contrast, Task
 
 # The models that a comparison adds where the cohort has clinical columns, confounds or a site.
 BRAIN_ONLY = "brain-only"
@@ -19,12 +21,20 @@ SIGNATURE = "signature"
 EXTERNAL_PREFIX = "external cohort: "
 
 
-def class_name(pool: Pool, column: Any = None) -> str:
-    """Name a pool of diagnoses. Bare numbers follow their column's name, as in ``CDR 0.5``."""
-    name = pool_name(pool)
-    if not re.fullmatch(r"[-+.\d]+", name):
-        return name
-    return f"{column if column and isinstance(column, str) else 'class'} {name}"
+@dataclass(frozen=True)
+class ModelRole:
+    """What a model of a comparison is, settled when it is built.
+
+    It `borrows` if it learns from people outside the target. Models that read the same features
+    have equal `features`. `modalities` are the only ones that it reads, if it is so restricted.
+    """
+
+    description: str
+    references: tuple[str, ...] = ()
+    borrows: bool = False
+    is_tuned_baseline: bool = False
+    features: Any = None
+    modalities: tuple[str, ...] = ()
 
 
 class Settings(TypedDict, total=False):
@@ -51,7 +61,6 @@ class Settings(TypedDict, total=False):
     specificity: float
     prevalence: float
     # For the time to conversion.
-    at_risk: list[Any]
     months: list[float]
     time_and_event: list[Any]
 
@@ -70,11 +79,14 @@ class Results:
     models: dict[str, Any]
     features: pd.DataFrame
     cohort: pd.DataFrame
-    target: Contrast
+
+    task: Task
+    roles: dict[str, ModelRole]
     settings: Settings
     masker: Any = None
     atlas: Any = None
     ledger: Any = None
+    provenance: Provenance = field(default_factory=Provenance)
     notes: list[str] = field(default_factory=list)
     validation: Self | None = None
     look_alikes: pd.DataFrame = field(default_factory=pd.DataFrame)
@@ -92,18 +104,20 @@ class Results:
     @property
     def measure(self) -> str:
         """What models are compared by: ``"auc"``, or ``"c_index"`` for the time to conversion."""
-        return "c_index" if "c_index" in self.summary else "auc"
+        return self.task.measure
 
     @property
-    def task(self) -> str:
-        """What was predicted, in a few words."""
-        at_risk, column = self.settings.get("at_risk"), self.settings["diagnosis"]
-        if at_risk:
-            return f"Time to conversion from {class_name(tuple(at_risk), column)}"
-        return " vs ".join(class_name(side, column) for side in self.target)
+    def target(self) -> Contrast:
+        """The negative and the positive side."""
+        return self.task.target
+
+    @cached_property
+    def estimators(self) -> dict[str, Any]:
+        """Each model's last step, fitted on everyone."""
+        return {name: classifier_in(model) for name, model in self.models.items()}
 
     def __repr__(self) -> str:
-        rates = ["sensitivity", "specificity"] if self.measure == "auc" else []
+        rates = ["sensitivity", "specificity"] if not self.task.is_timed else []
         table = self.summary[[self.measure + end for end in ("", "_low", "_high")] + rates]
         return f"{self.task}, {self.settings['protocol']}\n{table.round(3)}"
 

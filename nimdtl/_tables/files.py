@@ -34,8 +34,8 @@ def read_table(
 ) -> pd.DataFrame:
     """Read a table as text, without its title rows, empty rows and stray spaces.
 
-    Empty cells are ``""``. The index holds the file's own row numbers and ``attrs["source"]``
-    its path, so that a message can point at a cell.
+    Empty cells are ``""``. The index holds the file's own row numbers, and the columns are
+    named after its path, so that a message can point at a cell.
 
     `as_numbers` takes the column names, and returns those that need not stay text (as the
     id 007 must). If they hold plain numbers they are read as floats, to save time and memory.
@@ -67,7 +67,7 @@ def read_table(
     positions = _distinct_columns(header, cells_by_position, path)
     table = cells_by_position[list(positions.values())]
     table.columns, table.index = pd.Index(list(positions)), pd.Index(index, name="row")
-    table.attrs["source"] = str(path)
+    table.columns.name = str(path)
     return table
 
 

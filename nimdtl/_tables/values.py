@@ -38,7 +38,7 @@ _TIME_OF_DAY = r"[T ]\d{1,2}:\d\d.*"
 
 def source_of(table: pd.DataFrame) -> str:
     """Return the table's name for messages."""
-    return table.attrs.get("source", "the table")
+    return table.columns.name or "the table"
 
 
 @lru_cache(maxsize=2**14, typed=True)

@@ -74,12 +74,12 @@ def checksum(path: Path) -> list[int]:
 class Outputs:
     """A run's outputs in `folder`. Write them under `drafts`, and then `publish`.
 
-    `prefix` begins the names of the hidden files. `unrecorded` lists the files that version 0.1,
-    which kept no record, wrote in a folder. `option` is how the user named the folder.
+    `prefix` begins the names of the hidden files. `unrecorded` lists the files that are nimdtl's
+    in a folder without a record. `option` is how the user named the folder.
     """
 
     folder: Path
-    unrecorded: Callable[[Path], Iterable[Path]]
+    unrecorded: Callable[[Path], Iterable[Path]] | None = None
     prefix: str = ".nimdtl"
     option: str = _OUT
 
@@ -94,7 +94,7 @@ class Outputs:
     def earlier(self) -> list[Path]:
         """The files that an earlier run wrote, and that nobody has changed."""
         if not self._record.exists():
-            return sorted(self.unrecorded(self.folder))
+            return sorted(self.unrecorded(self.folder)) if self.unrecorded else []
         try:
             recorded = dict(json.loads(self._record.read_bytes()))
         except (ValueError, TypeError) as error:

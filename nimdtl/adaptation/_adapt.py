@@ -1,41 +1,58 @@
 """From a fitted model of tables and a few local people to the model of their site."""
 
 import warnings
-from copy import deepcopy
+from copy import copy
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.pipeline import Pipeline
 
-from nimdtl._composite import final_step, positive_score, steps_of
-from nimdtl._features import MIN_CONTROLS, Norms, first_scans, level_names
+from nimdtl._composite import (
+    final_step,
+    input_names,
+    masker_and_estimator,
+    positive_score,
+    roles_of,
+    screen_of,
+    steps_of,
+)
+from nimdtl._features import (
+    MIN_CONTROLS,
+    Norms,
+    Screen,
+    describe_rows,
+    first_scans,
+    gap_notes,
+    level_names,
+)
+from nimdtl._utils.feature_names import some_of
 from nimdtl._utils.parallel import one_blas_thread
-from nimdtl._utils.types import Floats, Mask
-from nimdtl._utils.warnings import describe_rows, without_refused_rows
-from nimdtl.adaptation._labels import MIN_PEOPLE_OF_A_CLASS, Update, learn_from_labels
+from nimdtl._utils.types import Mask
+from nimdtl.adaptation._labels import MIN_PEOPLE_OF_A_CLASS, recalibration
 from nimdtl.adaptation._record import Adaptation, ancestry_of
 from nimdtl.adaptation._site import SiteAdapter
-from nimdtl.base import CohortClassifier, CohortEstimator, shifted_features
-from nimdtl.cohort import some_of
-from nimdtl.confounds import AdjustedPipeline, ComBat, ConfoundRegressor, require_usable
-from nimdtl.domains import names_a_category, pool_name
+from nimdtl.adaptation._z_scores import norms_of
+from nimdtl.base import CohortModel
+from nimdtl.confounds import AdjustedPipeline, ComBat
+from nimdtl.domains import Task, names_a_site, pool_name
+from nimdtl.exceptions import UnlikeTrainingWarning
 
 # Up to this share of the local rows, or one, are taken for failed scans.
 _ODD_SHARE = 0.1
 _NO_NORMS = (
-    "This model holds no norms of controls: its file is of version 1, or it was fitted or adapted "
-    "with too few. So local controls cannot show the site's shift and scale, and there are no "
+    "This model holds no norms of controls: it was fitted or adapted with too few, or by an early "
+    "release. So local controls cannot show the site's shift and scale, and there are no "
     "z-scores. For both, fit the model again on its training data."
 )
 
 
 def adaptable(model: Any) -> Any:
     """The last step of a model that can be adapted."""
-    last = steps_of(getattr(model, "estimator_", model))[-1]
-    if not (isinstance(last, CohortEstimator) and hasattr(last, "scorer_")):
+    last = steps_of(masker_and_estimator(model)[1])[-1]
+    if not (isinstance(last, CohortModel) and hasattr(last, "scorer_")):
         raise ValueError(f"Only fitted nimdtl models can be adapted; got {type(last).__name__}.")
-    if not hasattr(last, "feature_names_in_"):
-        raise ValueError("This model does not know its features' names. Fit it on a DataFrame.")
+    input_names(masker_and_estimator(model)[1])
     return last
 
 
@@ -48,39 +65,46 @@ def adapt_table(
     parent: str | None = None,
 ) -> Any:
     """A new pipeline for the site of these rows. `signs` are their sides of the target, or 0."""
-    last = adaptable(model)
-    table, site = _local_table(model, table)
-    _refuse_new_site_as_confound(model, table)
-    adapted, adapter = _with_adapter(model, None, site, table)
-    odd = _odd_rows(adapted, table, is_control | (signs != 0))
+    last, norms, screen = adaptable(model), norms_of(model), screen_of(model)
+    table, site = _local_site(model, table)
+    screen = screen and screen.at_site(site and next(filter(None, level_names(table[site]))))
+    odd = np.zeros(len(table), bool)
+    if screen is not None:
+        _refuse_new_site_as_confound(screen, table)
+        table, odd = _screened(screen, table, is_control | (signs != 0))
     controls = first_scans(is_control & ~odd, person)
     sides = [first_scans((signs == side) & ~odd, person) for side in (-1, 1)]
-    use_controls = last.norms_ is not None and controls.size >= MIN_CONTROLS
-    use_labels = isinstance(last, CohortClassifier)
-    use_labels &= min(map(len, sides)) >= MIN_PEOPLE_OF_A_CLASS
-    limits = _limits(last, controls.size, sides, use_controls, use_labels)
+    use_controls = norms is not None and controls.size >= MIN_CONTROLS
+    use_labels = not last.task_.is_timed and min(map(len, sides)) >= MIN_PEOPLE_OF_A_CLASS
+    limits = _limits(last.task_, norms, controls.size, sides, use_controls, use_labels)
     if odd.any():
         limits.append(f"Rows left out, as the model would refuse them: {odd.sum()}.")
     if not (use_controls or use_labels):
         raise ValueError(" ".join(["There is too little to adapt the model on.", *limits]))
     controls = controls if use_controls else controls[:0]
     sides = [side if use_labels else side[:0] for side in sides]
-    labelled = np.concatenate(sides)
 
+    # New labels replace the earlier recalibration, so that the same people never count twice.
+    earlier = [record for record in ancestry_of(model) if record.n_positive and use_labels]
+    undone = (1 / earlier[-1].slope, -earlier[-1].intercept / earlier[-1].slope) if earlier else ()
+    last = last._plain(*undone)
+    steps, adapter = _with_adapter(model, None, site, table)
+    score_shift, line = None, (1.0, 0.0)
     with one_blas_thread():
-        score_shift, update = None, Update()
-        if use_controls:
+        if use_controls and norms is not None:
             healthy = table.iloc[controls]
-            before = _scores(adapted, healthy)
-            adapted, adapter = _with_adapter(model, last.norms_, site, healthy)
-            limits += _unadapted_regions(adapter, last.norms_)
-            score_shift = float(np.mean(before - _scores(adapted, healthy)))
+            before = positive_score(Pipeline([*steps, ("model", last)]), healthy)
+            steps, adapter = _with_adapter(model, norms, site, healthy)
+            limits += _unadapted_regions(adapter, norms)
+            after = positive_score(Pipeline([*steps, ("model", last)]), healthy)
+            score_shift = float(np.mean(before - after))
         else:
             # Both describe the training scanners.
-            adapted[-1].norms_ = adapted[-1].stage_scores_ = None
+            norms = last.stage_scores_ = None
         if use_labels:
-            step, X = final_step(adapted, table.iloc[labelled])
-            update = learn_from_labels(step, X, signs[labelled] > 0, use_controls)
+            labelled = np.concatenate(sides)
+            X = final_step(Pipeline([*steps, ("model", last)]), table.iloc[labelled])[1]
+            line = recalibration(last, X, signs[labelled] > 0, use_controls)
 
     shifts = pd.Series(adapter.shift_, list(map(str, adapter.features_))).dropna()
     record = Adaptation(
@@ -92,61 +116,55 @@ def adapt_table(
         scale=float(np.nanmedian(adapter.scale_)) if use_controls else None,
         furthest=shifts[shifts.abs().nlargest(3).index].to_dict(),
         score_shift=score_shift,
+        slope=line[0],
+        intercept=line[1],
         limits=limits,
-        **update._asdict(),
     )
     adapter.ancestry_ = [*ancestry_of(model), record]
-    return adapted
+    return AdjustedPipeline.around([*steps, ("model", last._plain(*line))], screen, norms)
 
 
-def _limits(last: Any, n_controls: int, sides: Any, controls: bool, labels: bool) -> list[str]:
+def _limits(
+    task: Task, norms: Norms | None, n_controls: int, sides: Any, controls: bool, labels: bool
+) -> list[str]:
     """Why the controls or the labels are not used."""
     limits = []
-    if last.norms_ is None:
+    if norms is None:
         limits.append(_NO_NORMS)
     elif not controls:
         limits.append(
             f"The site's shift and scale, and its z-scores, need {MIN_CONTROLS} controls, and "
             f"there are {n_controls}. They are those with the diagnosis "
-            f"{pool_name(last.norms_.stage)}, or one named in `controls` (--controls)."
+            f"{pool_name(norms.stage)}, or one named in `controls` (--controls)."
         )
-    if not isinstance(last, CohortClassifier):
+    if task.is_timed:
         limits.append("A model of time to conversion is not recalibrated on local outcomes.")
     elif not labels:
         limits.append(
-            f"Recalibration needs {MIN_PEOPLE_OF_A_CLASS} people on each side of {last.target_}, "
+            f"Recalibration needs {MIN_PEOPLE_OF_A_CLASS} people on each side of {task.target}, "
             f"and there are {len(sides[0])} and {len(sides[1])}."
         )
     return limits
 
 
-def _local_table(model: Any, table: pd.DataFrame) -> tuple[pd.DataFrame, Any]:
+def _local_site(model: Any, table: pd.DataFrame) -> tuple[pd.DataFrame, Any]:
     """The columns that the new model will take, and that of the site, if it is among them."""
-    first = steps_of(model)[0]
-    site = first.site if isinstance(first, ComBat | SiteAdapter) else None
-    names = [name for name in model.feature_names_in_ if name != site]
-    if absent := [name for name in names if name not in table]:
-        raise ValueError(
-            f"The model needs {some_of(absent)}. Give the measures that it was fitted on, under "
-            "the same names."
-        )
-    if site is None or site not in table or table[site].isna().all():
-        return table[names], None
-    if len(found := set(level_names(table[site])) - {None}) > 1:
+    site = roles_of(model).site
+    found = set(level_names(table[site])) - {None} if site in table else set()
+    if len(found) > 1:
         raise ValueError(
             f"The column {site!r} names {len(found)} sites. Adapt the model once for each, with "
             "that site's people alone."
         )
-    return table[list(model.feature_names_in_)], site
+    names = [name for name in input_names(model) if found or name != site]
+    return table[names], site if found else None
 
 
-def _refuse_new_site_as_confound(model: Any, table: pd.DataFrame) -> None:
+def _refuse_new_site_as_confound(screen: Screen, table: pd.DataFrame) -> None:
     """Norms that are adjusted for the scanner have no value for a new one."""
-    codings = [step.coding_ for step in steps_of(model) if isinstance(step, ConfoundRegressor)]
-    for name, known in (item for coding in codings for item in coding.levels.items()):
-        found = set(level_names(table[name])) - {None} if name in table else set()
-        is_one_place = len(found) == 1 or names_a_category(name)
-        if known and found and found.isdisjoint(known) and is_one_place:
+    for name, known in screen.levels.items():
+        found = set(level_names(table[name])) - {None}
+        if found and found.isdisjoint(known) and (len(found) == 1 or names_a_site(name)):
             raise ValueError(
                 f"The confound {name!r} is {some_of(sorted(found))} here, but {some_of(known)} in "
                 "training. A model cannot be adapted to a new value of a confound. If this is the "
@@ -155,60 +173,42 @@ def _refuse_new_site_as_confound(model: Any, table: pd.DataFrame) -> None:
             )
 
 
+def _screened(screen: Screen, table: pd.DataFrame, used: Mask) -> tuple[pd.DataFrame, Mask]:
+    """The table, and the rows that the model refuses. More than a few are an error."""
+    screening = screen.check_batch(table, "the local rows")
+    causes = np.where(used, screening.causes, "")
+    odd = causes != ""
+    if odd.sum() > max(1, _ODD_SHARE * used.sum()):
+        screening._replace(causes=causes).accepted()
+    if odd.any():
+        message = f"Local rows that were left out:{describe_rows(causes, table.index)}"
+        warnings.warn(message, UnlikeTrainingWarning, stacklevel=2)
+    return screening._replace(causes=causes[:0]).accepted(), odd
+
+
 def _with_adapter(
     model: Any, norms: Norms | None, site: Any, rows: pd.DataFrame
-) -> tuple[AdjustedPipeline, SiteAdapter]:
-    """A copy with an adapter of these rows, in place of ComBat or an earlier site's adapter."""
+) -> tuple[list[tuple[str, Any]], SiteAdapter]:
+    """The adjustments, with an adapter of these rows in place of ComBat or an earlier adapter."""
     names = {id(step): name for name, step in getattr(model, "steps", [])}
-    *steps, (_, last) = (
-        (names.get(id(step), f"step{k}"), deepcopy(step)) for k, step in enumerate(steps_of(model))
-    )
+    steps = [(names.get(id(one), f"step{k}"), copy(one)) for k, one in enumerate(steps_of(model))]
     if any(isinstance(step, ComBat) for _, step in steps[1:]):
         raise ValueError("A model can be adapted only if ComBat is its first step.")
-    steps = [(name, step) for name, step in steps if not isinstance(step, ComBat | SiteAdapter)]
+    steps = [
+        (name, step) for name, step in steps[:-1] if not isinstance(step, ComBat | SiteAdapter)
+    ]
     # In a pipeline of the caller's own, the norms describe what reaches the last step.
-    place = len(steps) - last.norms_.steps_after if last.norms_ else 0
+    place = len(steps) - norms.steps_after if norms else 0
     if place and site is not None:
         steps.insert(0, ("site column", SiteAdapter(None, site).fit(rows)))
         place, site = place + 1, None
     for _, step in steps[:place]:
         rows = step.transform(rows)
-    for name in [] if norms is None else norms.covariates:
-        require_usable(name, rows[name], "local controls")
+    if norms is not None:
+        gap_notes(rows[norms.covariates], np.full(len(rows), "control"))
     adapter = SiteAdapter(norms, site).fit(rows)
     steps.insert(place, ("site", adapter))
-    last._held_out_log_odds = None
-    return AdjustedPipeline([*steps, ("model", last)]), adapter
-
-
-def _scores(model: Any, table: pd.DataFrame) -> Floats:
-    if isinstance(model[-1], CohortClassifier):
-        return positive_score(model, table)
-    return model.decision_function(table)
-
-
-def _odd_rows(model: Any, table: pd.DataFrame, used: Mask) -> Mask:
-    """The rows that the model refuses, such as failed scans. More than a few are an error."""
-    _, causes = without_refused_rows(lambda rows: _refuse_other_measures(model, table[rows]), used)
-    odd = causes != ""
-    problem = f"{odd.sum()} of {used.sum()} local rows are unlike the training rows"
-    if odd.sum() > max(1, _ODD_SHARE * used.sum()):
-        raise ValueError(f"{problem}. Correct or drop them.{describe_rows(causes, table.index)}")
-    if odd.any():
-        warnings.warn(f"{problem}, and left out.{describe_rows(causes, table.index)}", stacklevel=2)
-    return odd
-
-
-def _refuse_other_measures(model: Any, table: pd.DataFrame) -> None:
-    """Check the raw values: after a shift and a scale, any values would look plausible."""
-    last, X = final_step(model, table)
-    if (shifted := last.feature_names_in_[shifted_features(last, X)]).size:
-        raise ValueError(
-            f"Here {some_of(shifted)} differ from the training values by more than a "
-            "change of site explains. Give the same tracer and measure, in the same units, or "
-            "fit a model on these data."
-        )
-    last.decision_function(X)
+    return steps, adapter
 
 
 def _unadapted_regions(adapter: SiteAdapter, norms: Norms) -> list[str]:

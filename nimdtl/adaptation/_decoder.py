@@ -6,12 +6,9 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from nimdtl._composite import orientation, steps_of
-from nimdtl.adaptation._record import ancestry_of
-from nimdtl.base import region_effects
-from nimdtl.cohort import refuse_other_making
+from nimdtl._composite import classifier_in, input_names, orientation
+from nimdtl.cohort import Cohort, refuse_displaced, refuse_other_making
 from nimdtl.maskers import Making
 
 # What may differ between sites. Any other difference, such as the tracer, is another measure.
@@ -20,9 +17,9 @@ _MAY_DIFFER: dict[str, Any] = dict.fromkeys(
 )
 
 
-def refuse_other_scans(decoder: Any, making: Mapping[str, Making]) -> None:
+def refuse_other_scans(decoder: Any, cohort: Cohort) -> None:
     """Refuse scans that hold another quantity than the training scans, or lie elsewhere."""
-    for modality, local in making.items():
+    for modality, local in cohort.making.items():
         home = replace(decoder.making_.get(modality, Making()), **_MAY_DIFFER)
         if home.spread is not None:
             home = replace(home, spread=[*home.spread[:3], np.inf])
@@ -32,14 +29,13 @@ def refuse_other_scans(decoder: Any, making: Mapping[str, Making]) -> None:
                 f"{home.measure}. Give scans of that kind, or fit a model on these."
             )
         refuse_other_making(modality, local, home)
+        refuse_displaced(cohort, {modality: home})
 
 
-def adapted_decoder(
-    decoder: Any, estimator: Any, making: Mapping[str, Making], labelled: pd.DataFrame
-) -> Any:
-    """A copy around the adapted `estimator`. `labelled` has the local rows of the target."""
-    new, record = copy(decoder), ancestry_of(estimator)[-1]
-    new.estimator_, new.columns_in_ = estimator, list(estimator.feature_names_in_)
+def adapted_decoder(decoder: Any, estimator: Any, making: Mapping[str, Making]) -> Any:
+    """A copy around the adapted `estimator`."""
+    new = copy(decoder)
+    new.estimator_, new.columns_in_ = estimator, input_names(estimator)
     if getattr(new, "site", None) not in new.columns_in_ and hasattr(new, "site"):
         new.site = None
     new.making_ = decoder.making_ | {
@@ -47,24 +43,9 @@ def adapted_decoder(
         for modality, local in making.items()
     }
     # A local standard deviation now equals one in training, so only labels change the maps.
-    if not record.n_positive:
-        return new
-    regions = decoder.regions_.copy()
-    sizes = [name for name in ("weight", "weight_std") if name in regions]
-    regions[sizes] *= record.slope
-    if record.agreement < 1:
-        before, after = steps_of(decoder.estimator_)[-1], estimator[-1]
-        places = pd.Index(after.feature_names_in_).get_indexer(regions.index)
-        old, weights = (one.coef_[0, places] for one in (before, after))
-        regions["weight"] = decoder.regions_["weight"] * weights / np.where(old == 0, 1, old)
-        # The few local people are used to estimate only the change in the pattern.
-        unchanged = type(estimator)([*estimator.steps[:-1], ("model", before)])
-        first, second = (
-            region_effects(one, labelled[new.columns_in_], regions=list(regions.index))["pattern"]
-            for one in (unchanged, estimator)
-        )
-        regions["pattern"] += second - first
-    sign = orientation(new)
-    new.regions_, new.coef_ = regions, sign * regions["weight"].to_numpy()[None, :]
-    new.intercept_ = record.slope * decoder.intercept_ + sign * record.intercept
+    old, now = (classifier_in(one).calibration_ for one in (decoder, new))
+    slope, regions = now[0] / old[0], decoder.regions_.copy()
+    regions[regions.columns.intersection(["weight", "weight_std"])] *= slope
+    new.regions_, new.coef_ = regions, slope * decoder.coef_
+    new.intercept_ = slope * decoder.intercept_ + orientation(new) * (now[1] - slope * old[1])
     return new

@@ -27,8 +27,6 @@ class Adaptation:
         How much the site had raised the local controls' score, in log-odds.
     slope, intercept : float
         The linear map from the old log-odds to the new, learnt from the labels.
-    agreement : float
-        The correlation of the score before and after the labels: 1 unless the weights changed.
     limits : list of str
         What was not adapted, and why.
 
@@ -53,7 +51,6 @@ class Adaptation:
     score_shift: float | None
     slope: float
     intercept: float
-    agreement: float
     limits: list[str]
 
     def __str__(self) -> str:
@@ -69,15 +66,10 @@ class Adaptation:
                 "and scale are now removed.",
             ]
         if self.n_positive:
-            weights = (
-                f"The weights moved: the old and the new score correlate at {self.agreement:.3f}."
-                if self.agreement < 1
-                else "The weights are as they were."
-            )
             lines.append(
                 f"On {self.n_negative} negative and {self.n_positive} positive local people, the "
                 f"log-odds were multiplied by {self.slope:.2f} and moved by "
-                f"{self.intercept:+z.2f}. {weights}"
+                f"{self.intercept:+z.2f}."
             )
         return "\n".join(lines + self.limits)
 

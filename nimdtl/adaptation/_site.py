@@ -10,13 +10,11 @@ from nimdtl._features import (
     MIN_CONTROLS,
     Norms,
     expected_values,
-    level_names,
     mean_and_sd,
     on_regression_scale,
 )
 from nimdtl._utils.feature_names import modality_columns
 from nimdtl._utils.types import Floats
-from nimdtl._utils.warnings import refuse_rows
 from nimdtl.confounds import ColumnAdjuster
 from nimdtl.domains import as_labels, as_names
 
@@ -46,7 +44,7 @@ class SiteAdapter(ColumnAdjuster):
 
     `shift_` and `scale_` are in the norms' standard deviations, of logarithms where the norms take
     them. They are NaN for a region that too few controls had, which then counts as not measured.
-    Without `norms`, nothing moves. Rows of other sites are refused, if `site` names their column.
+    Without `norms`, nothing moves. The column `site`, if any, is dropped.
     """
 
     def __init__(self, norms: Norms | None = None, site: Any = None) -> None:
@@ -54,16 +52,19 @@ class SiteAdapter(ColumnAdjuster):
         self.site = site
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Learn from the controls, with one row each. Without `y`, all rows are controls."""
+        """Learn from screened controls, with one row each. Without `y`, all rows are controls."""
+        self._learn(X, y)
+        return self
+
+    def _learn(self, X: Any, y: Any) -> None:
         self._start_fit(X, as_names(self.site), [])
-        self.sites_ = [] if self.site is None else sorted(set(level_names(X[self.site])) - {None})
         self.ancestry_: list[Any] = []
         norms = self.norms
         self.features_ = [] if norms is None else list(norms.regions)
         self.shift_, self.scale_, self.dof_ = np.full((3, len(self.features_)), np.nan)
         self.n_controls_ = 0
         if norms is None:
-            return self
+            return
         controls = X if y is None else X[pd.Index(as_labels(y)).isin(norms.stage)]
         self.n_controls_ = len(controls)
         expected = expected_values(norms, controls)[0]
@@ -80,20 +81,14 @@ class SiteAdapter(ColumnAdjuster):
             log_variance += 1 / (count[at] - 1) - 1 / norms.dof[at]
             found = _shrunk(mean[at], log_variance, count[at], norms.dof[at])
             self.shift_[at], self.scale_[at], self.dof_[at] = found
-        return self
 
     def _adjust(self, values: Floats, table: pd.DataFrame) -> Floats:
-        if self.site is not None:
-            cause = f"The model was adapted to the site {self.sites_}, and takes no other."
-            other = ~pd.Index(level_names(table[self.site])).isin(self.sites_)
-            refuse_rows(np.where(other, cause, ""), table.index)
         if (norms := self.norms) is None:
             return values
         expected = expected_values(norms, table)[0]
         residuals = on_regression_scale(norms, table) - expected
         moved = expected + (residuals - self.shift_ * norms.sd) / self.scale_
         np.exp(moved, out=moved, where=norms.logged)
-        # A zero stays a zero, for the model to refuse.
         return np.where(np.isnan(norms.sd) | norms.logged & (values <= 0), values, moved)
 
     def _scale(self, table: pd.DataFrame) -> Floats | float:

@@ -4,9 +4,16 @@ from typing import Any
 
 import pandas as pd
 
-from nimdtl._composite import allowing_follow_ups, find_attribute, steps_of
+from nimdtl._composite import (
+    classifier_in,
+    final_step,
+    find_attribute,
+    masker_and_estimator,
+    steps_of,
+)
 from nimdtl._features import MIN_CONTROLS, Norms, normal_scores
 from nimdtl.adaptation._site import SiteAdapter
+from nimdtl.domains import split_roles
 
 
 def norms_of(model: Any) -> Norms | None:
@@ -30,7 +37,11 @@ def norms_of(model: Any) -> Norms | None:
     >>> norms_of(StageTransferClassifier(study.target).fit(study.X, study.y)).stage
     ('NC',)
     """
-    return find_attribute(model, "norms_")
+    found = (
+        getattr(part, "norms_", None)
+        for part in (masker_and_estimator(model)[1], classifier_in(model))
+    )
+    return next(filter(None, found), None)
 
 
 def z_scores(model: Any, X: Any) -> pd.DataFrame:
@@ -65,16 +76,18 @@ def z_scores(model: Any, X: Any) -> pd.DataFrame:
     norms = norms_of(model)
     if norms is None:
         raise ValueError(
-            "This model holds no norms of controls. Its file is of version 1, or it was fitted on "
+            "This model holds no norms of controls. It was fitted by an early release or on "
             f"an array, or it was fitted or adapted with under {MIN_CONTROLS} controls, or under "
             "two for each covariate. Fit a nimdtl model again, on a table or on scans."
         )
     if hasattr(model, "masker_"):
-        is_table = isinstance(X, pd.DataFrame) and set(model.columns_in_) <= set(X)
-        model, X = model.estimator_, X[model.columns_in_] if is_table else model.features(X)
-    # Rows that get no prediction get no z-scores either.
-    with allowing_follow_ups():
-        model.decision_function(X)
+        is_table = isinstance(X, pd.DataFrame) and set(model.regions_.index) <= set(X)
+        model, X = (
+            model.estimator_,
+            split_roles(X)[0][model.columns_in_] if is_table else model.features(X),
+        )
+    X = model._screened(X) if hasattr(model, "_screened") else X
+    final_step(model, X)  # Rows that get no prediction get no z-scores either.
     for step in steps_of(model)[: -1 - norms.steps_after]:
         X = step.transform(X)
         if isinstance(step, SiteAdapter) and step.norms is not None:

@@ -1,7 +1,6 @@
 """The base class of two-class models that learn from a whole cohort."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
 from numbers import Real
 from typing import Any, Self, final
 
@@ -10,34 +9,12 @@ from numpy.typing import NDArray
 from scipy.special import expit, logit
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
 
-from nimdtl._utils.parallel import one_blas_thread
 from nimdtl._utils.types import Floats, Signs
-from nimdtl._utils.warnings import unchecked_rows
 from nimdtl.base._calibration import platt_scaling
 from nimdtl.base._model import CohortModel
-from nimdtl.base._repeats import refuse_trained_people
-from nimdtl.base._rows import target_rows
 from nimdtl.base._scorers import Scorer
-from nimdtl.domains import Contrast, Domains, as_pool
-
-
-def _are_codes(labels: Iterable[Any]) -> bool:
-    """Whether these are 0, 1, 2, ..., as `cross_val_predict` recodes diagnoses for its scores."""
-    found = set(labels)
-    return len(found) > 1 and found == set(range(len(found)))
-
-
-def _refuse_recoded(y: Any, target: Any) -> None:
-    if target is None or not (isinstance(y, np.ndarray) and y.dtype.kind == "i"):
-        return
-    found = np.unique(y).tolist()
-    if _are_codes(found) and any(set(side).isdisjoint(found) for side in Contrast.parse(target)):
-        raise ValueError(
-            f"y holds the codes {found}, but the target is {target!r}. Give the target as y "
-            "spells it. If `cross_val_predict` recoded y, use `TargetAdapter.split`."
-        )
+from nimdtl.domains import Domains
 
 
 class CohortClassifier(ClassifierMixin, CohortModel, ABC):
@@ -54,9 +31,11 @@ class CohortClassifier(ClassifierMixin, CohortModel, ABC):
     diagnosis_name_ : str or None
         The name of `y`, if it was a named Series.
     prevalence_ : float or None
-        The positive class's share of the target's training rows. Version 1 files lack it.
+        The positive class's share of the target's training rows, if the model's file has it.
     measures_ : list of str
-        Each feature's inferred measure, such as "volume", "thickness", "uptake" or "clinical".
+        Each feature's measure, such as "volume", "thickness", "fdg", "unknown" or "clinical".
+    signature_ : str or None
+        "alzheimer" or "custom", if the model used a signature.
     logged_ : ndarray of bool, of shape (features,)
         The regions that are positive measures. The model takes their natural logarithm.
     """
@@ -82,7 +61,8 @@ class CohortClassifier(ClassifierMixin, CohortModel, ABC):
         Parameters
         ----------
         X : array-like of shape (scans, features)
-            NaN marks a missing value.
+            NaN marks a missing value. Columns named ``confound__…`` or ``site__…`` are removed
+            from the others.
         y : array-like of shape (scans,)
             Everyone's diagnosis, in the target or not.
         groups : array-like of shape (scans,), optional
@@ -93,20 +73,19 @@ class CohortClassifier(ClassifierMixin, CohortModel, ABC):
         self
             The fitted estimator.
         """
-        # Inner models get z-scores or transported rows, so the checks on a user's rows are off.
-        with one_blas_thread(), unchecked_rows():
-            _refuse_recoded(y, self.target)
-            features, domains = self._read_cohort(X, y, groups)
-            signs = domains.target[domains.target != 0]
-            prior_log_odds = self._prior_log_odds(signs)
-            Z = self._represent(X, features)
-            scorer, held_out = self._learn(Z, domains)
-            if not np.isfinite([*scorer(Z[:1]), *([] if held_out is None else held_out)]).all():
-                raise ValueError(
-                    f"{type(self).__name__}'s solver failed on these data, and gave scores "
-                    "that are not numbers. Use a stronger penalty or another model."
-                )
-        self.scorer_ = scorer
+        return self._fit_outer(X, y, groups)
+
+    def _fit_task(self, X: Any, y: Any, people: Any) -> tuple[Floats, Floats, Domains]:
+        features, domains = self._read_cohort(X, y, people)
+        signs = domains.target[domains.target != 0]
+        prior_log_odds = self._prior_log_odds(signs)
+        Z = self._represent(features)
+        self.scorer_, held_out = self._learn(Z, domains)
+        if not np.isfinite([*self.scorer_(Z[:1]), *([] if held_out is None else held_out)]).all():
+            raise ValueError(
+                f"{type(self).__name__}'s solver failed on these data, and gave scores "
+                "that are not numbers. Use a stronger penalty or another model."
+            )
         slope, intercept = (1.0, 0.0) if held_out is None else platt_scaling(held_out, signs)
         self.calibration_ = (slope, intercept + prior_log_odds)
         self._held_out_log_odds = (
@@ -115,15 +94,8 @@ class CohortClassifier(ClassifierMixin, CohortModel, ABC):
         self.prevalence_ = float(np.mean(signs > 0))
         self.prior_ = float(expit(prior_log_odds))
         self.classes_ = np.sort(np.array(self.target_.classes))
-        listed = {label for stage in as_pool(self.stages) for label in as_pool(stage)}
-        may_be_recoded = _are_codes(domains.labels) and listed != set(domains.labels)
-        if may_be_recoded and len(domains.labels) > 2 and self.classes_.dtype.kind == "i":
-            # `cross_val_predict` uses the classes as column indices. Floats make it fail, where
-            # it would otherwise return the scores of another target.
-            self.classes_ = self.classes_.astype(float)
         self.pos_label_ = self.target_.classes[1]
-        self._summarise(X, y, features, Z, domains)
-        return self
+        return features, Z, domains
 
     def _prior_log_odds(self, signs: Signs) -> float:
         prior: Any = 0.5 if self.prior is None else self.prior
@@ -154,7 +126,8 @@ class CohortClassifier(ClassifierMixin, CohortModel, ABC):
         ndarray of shape (scans,)
             The log-odds of ``classes_[1]``.
         """
-        return self._decision(X)
+        score = self._score(X)
+        return self._towards_second_class * score
 
     @final
     def predict_proba(self, X: Any) -> Floats:
@@ -186,7 +159,7 @@ class CohortClassifier(ClassifierMixin, CohortModel, ABC):
         ndarray of shape (scans,)
             The calibrated probability of `pos_label_`.
         """
-        return expit(self._log_odds(X))
+        return expit(self._score(X))
 
     @final
     def predict(self, X: Any) -> NDArray[Any]:
@@ -203,7 +176,7 @@ class CohortClassifier(ClassifierMixin, CohortModel, ABC):
             The more probable class.
         """
         second = self.decision_function(X) > 0
-        return np.sort(np.array(self.target_.classes))[second.astype(int)]
+        return self.classes_[second.astype(int)]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Measure the accuracy on the rows that are in the target.
@@ -222,10 +195,9 @@ class CohortClassifier(ClassifierMixin, CohortModel, ABC):
         float
             The fraction of correct predictions.
         """
-        check_is_fitted(self)
-        rows, signs, people = target_rows(X, y, self.target_)
-        refuse_trained_people(self, rows, people)
+        scores, signs = self._rows_to_score(X, y)
         if sample_weight is not None:
             sample_weight = np.asarray(sample_weight)[self.target_.signs(y) != 0]
-        right = (self.predict(rows) == self.pos_label_) == (signs > 0)
+        second = self._towards_second_class * scores > 0
+        right = second == (self._towards_second_class * signs > 0)
         return float(np.average(right, weights=sample_weight))

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from nimdtl._composite import final_step, orientation, positive_score, steps_of
+from nimdtl._composite import final_step, orientation, positive_score, screen_of, steps_of
 from nimdtl._features import Standardizer
 from nimdtl._utils.types import Floats, Mask
 from nimdtl.base._model import CohortModel
@@ -31,11 +31,11 @@ def _exact_slopes(model: Any, table: Any, names: list[Any], positive: Any) -> Fl
     if coef is None or not all(hasattr(step, "slopes") for step in adjusters):
         return None
     slopes = coef[None, :] * orientation(model, positive)
-    units = classifier._representation.scaling.scale * classifier.standardizer_.inverse_scale
+    units = classifier.representation_.scaling.scale * classifier.standardizer_.inverse_scale
     slopes *= units[_places(classifier, names)]
     for step in adjusters:
         slopes = slopes * step.slopes(table).reindex(columns=names, fill_value=1).to_numpy()
-        table = step.transform(table)
+        table = step._transform(table)
     return slopes.mean(axis=0)
 
 
@@ -95,7 +95,9 @@ def region_effects(
     >>> region_effects(LogisticRegression().fit(X, [0, 0, 1, 1]), X)["support"].tolist()
     [True, False]
     """
-    frame = pd.DataFrame(X)
+    frame, screen = pd.DataFrame(X), screen_of(model)
+    if screen is not None and isinstance(X, pd.DataFrame):
+        frame = screen.read(X).table
     names = list(frame.select_dtypes("number") if regions is None else regions)
     values = frame[names].to_numpy(float)
     scaling = Standardizer.fit(values)
@@ -153,7 +155,7 @@ def region_centres(model: Any, regions: pd.DataFrame) -> Floats:
     logged, classifier = _by_column(model, "logged_", list(regions)), steps_of(model)[-1]
     if logged is None:
         return means
-    centres = classifier._representation.centre[_places(classifier, list(regions))]
+    centres = classifier.representation_.centre[_places(classifier, list(regions))]
     return np.where(logged, centres, means)
 
 
@@ -189,7 +191,7 @@ def region_contributions(model: Any, X: Any) -> pd.DataFrame:
     if not isinstance(model, CohortModel):
         raise ValueError(f"Contributions need a nimdtl classifier; got {type(model).__name__}.")
     features = model._read_features(X)
-    representation = model._representation
+    representation = model.representation_
     Z = representation.zscores(features)
     if hasattr(model, "coef_"):
         shares = Z * representation.zscore_weights(model._linear().coef)

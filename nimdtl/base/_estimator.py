@@ -1,5 +1,7 @@
 """How every model and selector reads a cohort, and then new rows."""
 
+import warnings
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,11 +11,24 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import ClassifierTags, Tags, check_array, check_X_y
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from nimdtl._features import Standardizer, numbers_in
+from nimdtl._features import Standardizer, in_order
 from nimdtl._utils.feature_names import modality_columns
 from nimdtl._utils.types import Floats
 from nimdtl.base._repeats import refuse_unnamed_repeats
-from nimdtl.domains import Domains, Roles, as_labels, people_of, refuse_id_columns
+from nimdtl.domains import (
+    Contrast,
+    Domains,
+    Pool,
+    Roles,
+    as_labels,
+    as_pool,
+    calling_tool,
+    labels_in,
+    people_of,
+    refuse_id_columns,
+    resolve_stages,
+)
+from nimdtl.exceptions import SignatureWarning
 
 _FEATURE_CHECKS: dict[str, Any] = {"dtype": float, "ensure_all_finite": "allow-nan"}
 
@@ -34,15 +49,30 @@ def _numbers(X: Any) -> Any:
 def in_fitted_order(estimator: Any, X: Any) -> Any:
     """A table's columns in the order that `fit` saw. Other columns are refused."""
     names = getattr(estimator, "columns_in_", getattr(estimator, "feature_names_in_", None))
-    if names is None or not isinstance(X, pd.DataFrame) or X.columns.tolist() == list(names):
-        return X
-    if differing := set(X.columns) ^ set(names):
+    return in_order(X, names) if names is not None and isinstance(X, pd.DataFrame) else X
+
+
+def _under_tool(y: Any, target: Any, stages: Any) -> tuple[Any, Any, Pool | None]:
+    """The target and the stages as a scikit-learn tool spells y, and the diagnoses behind them."""
+    tool = calling_tool()
+    found = labels_in(y) if tool else ()
+    # Recoding changes nothing if `stages` lists the same codes.
+    if len(found) > 2 and not (tool == "recodes" and found == as_pool(stages)):
         raise ValueError(
-            "The feature names should match those that were passed during fit, but "
-            f"{len(differing)} differ, such as {sorted(map(str, differing))[:5]}. "
-            "Use the atlas and the columns that the model was fitted with."
+            f"This scikit-learn tool needs a model of all {len(found)} diagnoses, but nimdtl's "
+            "predict the target alone. Give it `TargetAdapter.split(model, X, y)`."
         )
-    return X[list(names)]
+    if tool != "recodes" or found != (0, 1):
+        return target, stages, None
+    if target is None and stages is None:
+        message = "scikit-learn has recoded y, so no signature is used by default. Give `target`."
+        warnings.warn(message, SignatureWarning, stacklevel=2)
+        return None, None, ("unknown",)
+    contrast = Contrast.parse(stages if target is None else target)
+    code = sorted(contrast.classes).index
+    order = resolve_stages(np.array(contrast.classes), stages, contrast)
+    codes = [code(label) for stage in order for label in stage]
+    return Contrast(*((code(label),) for label in contrast.classes)), codes, contrast.classes
 
 
 class CohortEstimator(BaseEstimator):
@@ -64,15 +94,18 @@ class CohortEstimator(BaseEstimator):
 
     def _read_cohort(self, X: Any, y: Any, groups: Any) -> tuple[Floats, Domains]:
         """Check the input and learn its scaling. The features come back in their own units."""
+        target, stages, diagnoses = _under_tool(y, self.target, self.stages)
         auxiliary = getattr(self, "auxiliary", None)
-        return self._read_task(X, y, groups, self.target, self.stages, auxiliary)
+        features, domains = self._read_task(X, y, groups, target, stages, auxiliary)
+        return features, replace(domains, diagnoses=diagnoses or domains.diagnoses)
 
     def _read_task(
         self, X: Any, y: Any, groups: Any, target: Any, stages: Any, auxiliary: Any
     ) -> tuple[Floats, Domains]:
         people = people_of(X, groups, y)
         refuse_id_columns(X)
-        if nuisance := Roles.attached_to(X).nuisance:
+        nuisance = Roles.in_names(X if isinstance(X, pd.DataFrame) else ()).nuisance
+        if nuisance:
             raise ValueError(
                 f"The cohort names {list(nuisance)} as confounds or as the site, but "
                 f"{type(self).__name__} would take them for features. Remove their effect with "
@@ -104,8 +137,7 @@ class CohortEstimator(BaseEstimator):
     def _read_features(self, X: Any) -> Floats:
         check_is_fitted(self)
         X = in_fitted_order(self, X)
-        values = numbers_in(X) if isinstance(X, pd.DataFrame) else X
-        features = check_array(values, input_name="X", estimator=self, **_FEATURE_CHECKS)
+        features = check_array(_numbers(X), input_name="X", estimator=self, **_FEATURE_CHECKS)
         validate_data(self, X, reset=False, skip_check_array=True)
         return features
 

@@ -1,92 +1,99 @@
 """What classifiers and models of hazards share: a representation, a scorer and its checks."""
 
-from typing import Any
+from collections import Counter
+from copy import copy
+from typing import Any, Self
 
-import numpy as np
 import pandas as pd
+from sklearn.utils.validation import check_is_fitted
 
-from nimdtl._composite import follow_ups_allowed
+from nimdtl._composite import OuterModel, final_step
 from nimdtl._features import (
-    NOT_BY_FACTORS,
-    Norms,
+    Provenance,
     Representation,
-    anatomical_names,
+    chosen_signature,
     column_measures,
-    feature_limits,
-    mean_and_sd,
+    measure_named,
     region_sets,
     score_summaries,
-    shifted_columns,
     signature_weights,
-    unadjusted,
-    unlike_training,
 )
+from nimdtl._utils.feature_names import CLINICAL
 from nimdtl._utils.parallel import one_blas_thread
-from nimdtl._utils.types import Floats, Mask
-from nimdtl._utils.warnings import refuse_rows, unchecked_rows
+from nimdtl._utils.types import Floats, Mask, Signs
 from nimdtl.base._estimator import CohortEstimator
-from nimdtl.base._repeats import TrainingScans, refuse_trained_people
+from nimdtl.base._repeats import TrainedPeople, refuse_trained_people
+from nimdtl.base._rows import target_rows
 from nimdtl.base._scorers import LinearScorer, Scorer
-from nimdtl.domains import Domains, people_of
-from nimdtl.maskers import attached_making
+from nimdtl.confounds import adjustments, clinical_categories, fit_adjustments
+from nimdtl.domains import Classification, Domains, Pool, Roles, Task, people_of
 
 
-class CohortModel(CohortEstimator):
+class CohortModel(OuterModel, CohortEstimator):
     """Gives each scan a score that rises with the target: a classifier, or a model of hazards."""
 
+    measure: Any
     scorer_: Scorer
     calibration_: tuple[float, float]
-    moments_: Floats | None
-    limits_: Floats | None
     # Neither is saved, so a loaded model has None.
-    _training_scans: TrainingScans | None = None
+    _trained_people: TrainedPeople | None = None
     _held_out_log_odds: Floats | None = None
 
-    def _represent(self, X: Any, features: Floats) -> Floats:
+    def _fit_task(self, X: Any, y: Any, people: Any) -> tuple[Floats, Floats, Domains]:
+        """Learn from an adjusted table. Return its features, as read and as represented."""
+        raise NotImplementedError
+
+    def _fit_plain(self, X: Any, y: Any, people: Any, roles: Roles | None = None) -> Self:
+        self.screen_ = self.norms_ = None
+        roles, known = roles or Roles(), Provenance.of(self.measure)
+        clinical = [name for name, measure in known.measures.items() if measure == CLINICAL]
+        steps = adjustments(roles.confounds, roles.site, clinical_categories(X, clinical))
+        self.adjustments_ = [step for _, step in steps]
+        with one_blas_thread():
+            X = fit_adjustments(self.adjustments_, X, y)
+            features, Z, domains = self._fit_task(X, y, people)
+            slope, intercept = self.calibration_
+            log_odds = slope * self.scorer_(Z) + intercept
+        in_target = domains.target != 0
+        if self._held_out_log_odds is not None:
+            log_odds[in_target] = self._held_out_log_odds
+        self.stage_scores_: Any = score_summaries(log_odds, domains)
+        name = y.columns.name if isinstance(y, pd.DataFrame) else getattr(y, "name", None)
+        self.diagnosis_name_ = name if isinstance(name, str) else None
+        self.making_ = known.making
+        self._trained_people = TrainedPeople.of(people_of(X, y=y), in_target, features)
+        return self
+
+    def _represent(self, features: Floats) -> Floats:
         """Learn `representation_`, and return the transformed features."""
-        self.measures_ = column_measures(X, self.standardizer_.mean)
-        self.anatomy_ = anatomical_names(X)
-        self.making_ = attached_making(X)
-        found = region_sets(self._names(), self.measures_).items()
-        sets = [columns for (_, measure), columns in found if measure not in NOT_BY_FACTORS]
-        self.representation_ = Representation.fit(
-            features, self.standardizer_, sets, separate=self._separates_level
-        )
+        names, scaling = self._names(), self.standardizer_
+        self.measures_ = column_measures(names, scaling.mean, Provenance.of(self.measure))
+        self.signature_: str | None = None
+        logged, levels = [], []
+        for (_, measure), columns in region_sets(names, self.measures_).items():
+            if measure_named(measure).logged:
+                logged.append(columns)
+                if measure_named(measure).without_level and self._separates_level:
+                    levels.append(columns)
+        self.representation_ = Representation.fit(features, scaling, logged, levels)
         return self.representation_.transform(features)
 
     @property
     def _towards_second_class(self) -> int:
         return 1
 
-    def _summarise(self, X: Any, y: Any, features: Floats, Z: Floats, domains: Domains) -> None:
-        """Keep what new scans, people and sites are compared with."""
-        name = y.attrs.get("diagnosis") if isinstance(y, pd.DataFrame) else getattr(y, "name", None)
-        self.diagnosis_name_ = name if isinstance(name, str) else None
-        measured = unadjusted(X, self._names(), features)
-        self.moments_ = mean_and_sd(measured)
-        self.limits_ = feature_limits(measured, self._names(), self.measures_)
-        in_target, has_repeats = domains.target != 0, domains.person.max() + 1 < len(Z)
-        people = people_of(X, y=y)
-        self._training_scans = TrainingScans(features.copy(), in_target, people, has_repeats)
-        self.norms_, self.stage_scores_ = None, None
-        if isinstance(X, pd.DataFrame):
-            diagnoses = np.array(domains.labels, object)[domains.label]
-            slope, intercept = self.calibration_
-            with one_blas_thread(), unchecked_rows():
-                self.norms_ = Norms.fit(X, diagnoses, domains.person, domains.stages[0])
-                log_odds = slope * self.scorer_(Z) + intercept
-            if self._held_out_log_odds is not None:
-                log_odds[in_target] = self._held_out_log_odds
-            self.stage_scores_ = score_summaries(log_odds, domains)
-
     def _names(self) -> list[Any]:
         return self.columns_in_ or list(range(self.n_features_in_))
 
-    def _signature_weights(self, signature: Any, X: Floats) -> Floats:
+    def _signature_weights(self, signature: Any, X: Floats, domains: Domains) -> Floats:
         """A signature's weights on the transformed features. Their score rises with the disease."""
-        return signature_weights(
-            signature, self._names(), self.anatomy_, self.measures_, self.representation_, X
+        chosen, known = chosen_signature(signature, domains.diagnoses), Provenance.of(self.measure)
+        weights = signature_weights(
+            chosen, self._names(), self.measures_, known, self.representation_, X
         )
+        if weights.any():
+            self.signature_ = "custom" if isinstance(chosen, dict) else chosen
+        return weights
 
     @property
     def _separates_level(self) -> bool:
@@ -94,44 +101,47 @@ class CohortModel(CohortEstimator):
         return True
 
     @property
-    def _representation(self) -> Representation:
-        # Model files of version 1 have none.
-        return self.representation_ or Representation.plain(self.standardizer_)
-
-    @property
     def logged_(self) -> Mask:
         """The features whose natural logarithm the model takes."""
-        return self._representation.logged
-
-    def _checked_moments(self) -> Floats:
-        """The means and SDs that rows are checked against. An SD of zero exempts a column."""
-        if self.moments_ is None:  # A file of version 1.
-            return np.array([self.standardizer_.mean, self.standardizer_.scale])
-        return self.moments_
-
-    def _checked_values(self, X: Any, features: Floats) -> Floats:
-        """The features as `moments_` describes them: before adjustments, except in early files."""
-        return features if self.limits_ is None else unadjusted(X, self._names(), features)
+        return self.representation_.logged
 
     def _log_odds(self, X: Any) -> Floats:
+        """The score of rows that have been screened and adjusted."""
         features = self._read_features(X)
-        values, names = self._checked_values(X, features), getattr(self, "feature_names_in_", None)
-        causes = unlike_training(values, self._checked_moments(), names, self.limits_)
-        refuse_rows(causes, X.index if isinstance(X, pd.DataFrame) else None)
         slope, intercept = self.calibration_
-        with unchecked_rows():
-            return slope * self.scorer_(self._representation.transform(features)) + intercept
+        return slope * self.scorer_(self.representation_.transform(features)) + intercept
 
-    def _decision(self, X: Any) -> Floats:
-        """`decision_function`, which all of scikit-learn's tools reach, so it checks their folds.
+    def _score(self, X: Any) -> Floats:
+        return self._log_odds(final_step(self, X)[1])
 
-        Folds that split people leave repeat scans in the training rows too. A model of one scan
-        per person is therefore not checked here, and predicts follow-up scans.
-        """
-        log_odds, trained = self._log_odds(X), self._training_scans
-        if trained is not None and trained.has_repeats and not follow_ups_allowed.get():
-            refuse_trained_people(self, X, people_of(X))
-        return self._towards_second_class * log_odds
+    def _rows_to_score(self, X: Any, y: Any) -> tuple[Floats, Signs]:
+        """The scores and signs of the target's rows, which must not be training people's."""
+        check_is_fitted(self)
+        rows, signs, people = target_rows(X, y, self.target_, self.task_.strata(y))
+        rows = final_step(self, rows)[1]
+        refuse_trained_people(self, rows, people)
+        return self._log_odds(rows), signs
+
+    def _controls_in(self, y: Any) -> Pool:
+        """The diagnoses of the healthiest stage."""
+        return self.stages_[0]
+
+    def _plain(self, slope: float = 1.0, intercept: float = 0.0) -> Self:
+        """A copy for rows that another has screened and adjusted, with a line applied to scores."""
+        model = copy(self)
+        model.screen_ = model.norms_ = model._held_out_log_odds = None
+        model.adjustments_ = []
+        model.calibration_ = slope * self.calibration_[0], slope * self.calibration_[1] + intercept
+        model.stage_scores_ = self.stage_scores_ and {
+            stage: (n, slope * mean + intercept, slope * sd)
+            for stage, (n, mean, sd) in self.stage_scores_.items()
+        }
+        return model
+
+    @property
+    def task_(self) -> Task:
+        """What the model predicts."""
+        return Classification(self.target_, self.stages_, self.diagnosis_name_)
 
     def _linear(self) -> LinearScorer:
         if not isinstance(self.scorer_, LinearScorer):
@@ -144,8 +154,8 @@ class CohortModel(CohortEstimator):
 
         For the features in `logged_`, the unit is that of their natural logarithm.
         """
-        weights = self._representation.zscore_weights(self._linear().coef)
-        weights *= self._representation.scaling.inverse_scale
+        weights = self.representation_.zscore_weights(self._linear().coef)
+        weights *= self.representation_.scaling.inverse_scale
         return (self._towards_second_class * self.calibration_[0] * weights)[None, :]
 
     @property
@@ -153,7 +163,7 @@ class CohortModel(CohortEstimator):
         """A linear model's `decision_function` where all features, or their logarithms, are 0."""
         slope, intercept = self.calibration_
         at_mean = self._towards_second_class * (slope * self._linear().intercept + intercept)
-        return at_mean - self.coef_ @ self._representation.scaling.mean
+        return at_mean - self.coef_ @ self.representation_.scaling.mean
 
 
 def held_out_log_odds(model: Any) -> Floats | None:
@@ -161,12 +171,11 @@ def held_out_log_odds(model: Any) -> Floats | None:
     return model._held_out_log_odds if isinstance(model, CohortModel) else None
 
 
-def represented(model: CohortModel, X: Any) -> Floats:
-    """New rows as a fitted model's scorer takes them."""
-    return model._representation.transform(model._read_features(X))
-
-
-def shifted_features(model: CohortModel, X: Any) -> Mask:
-    """The features in which these rows differ from training more than populations do."""
-    values = model._checked_values(X, model._read_features(X))
-    return shifted_columns(values, model._checked_moments(), model.feature_names_in_)
+def describe_features(model: Any) -> list[str]:
+    """A line on the measures and the signature that a fitted model used, if it is nimdtl's."""
+    if not isinstance(model, CohortModel):
+        return []
+    counts = Counter(model.measures_)
+    measures = ", ".join(f"{measure} ({n})" for measure, n in counts.items())
+    signature = {"alzheimer": "Alzheimer's", None: "none"}.get(model.signature_, model.signature_)
+    return [f"Measures: {measures}. Signature: {signature}."]

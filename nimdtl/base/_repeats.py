@@ -1,15 +1,14 @@
 """Refusing repeat scans that would inflate a model's performance: without ids, or in a test."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from nimdtl._composite import final_step, find_attribute
 from nimdtl._utils.types import Floats, Mask
-from nimdtl.domains import find_look_alikes, first_equal_rows, keys_of
+from nimdtl.domains import find_look_alikes, keys_of
 
 # A sample is enough to tell whether repeat scans are common, and keeps the time linear.
 _ROWS_TO_CHECK = 256
@@ -33,68 +32,49 @@ def refuse_unnamed_repeats(features: Floats) -> None:
         )
 
 
-@dataclass(frozen=True)
-class TrainingScans:
-    """The training rows, with any ids in their index. They are kept in memory only."""
+def _digests(features: Floats) -> list[int]:
+    return [hash(row.tobytes()) for row in features]
 
-    features: Floats
+
+@dataclass(frozen=True)
+class TrainedPeople:
+    """The training rows' ids and digests, which only a score reads. They stay in memory."""
+
+    people: NDArray[Any]
     in_target: Mask
-    people: Any
-    has_repeats: bool
+    digests: frozenset[int]
+
+    @classmethod
+    def of(cls, people: Any, in_target: Mask, features: Floats) -> Self | None:
+        if people is None:
+            return None
+        return cls(np.asarray(people), in_target, frozenset(_digests(features)))
 
     def __reduce__(self) -> tuple[type[None], tuple[()]]:
-        """Become None in a pickle, which must hold no one's data."""
+        """Become None in a pickle, which must hold no one's id."""
         return type(None), ()
 
-    def _are_altered(self, features: Floats) -> bool:
-        """Whether these are the training rows again, rounded or with a few columns changed."""
-        return any(
-            own.shape == features.shape
-            and np.isclose(features, own, rtol=1e-3, atol=0, equal_nan=True).mean() > 2 / 3
-            for own in (self.features, self.features[self.in_target])
-        )
-
     def count_others(self, features: Floats, people: Any) -> int:
-        """How many of these rows are known to be other scans of the training people."""
-        if self._are_altered(features):
+        """How many of these rows are other scans of the training people."""
+        # The training rows themselves may be scored again, even with a column permuted.
+        if np.array_equal(people, self.people[self.in_target]):
             return 0
-        n_trained = len(self.features)
-        values = np.vstack([self.features, features])
-        original = first_equal_rows(values)
-        own, theirs = np.split(original, [n_trained])
-        other = theirs >= n_trained
-        # Training rows may be scored again. But if the table has many duplicate rows, a subset of
-        # the training rows is probably a test fold that holds their duplicates.
-        listed_twice = 10 * np.count_nonzero(own != np.arange(n_trained)) > n_trained
-        if listed_twice and not np.isin(own[self.in_target], theirs).all():
-            other[:] = True
-        if not other.any():
-            return 0
-        if self.people is not None and people is not None:
-            named = other & pd.Index(keys_of(people)).isin(keys_of(self.people))
-            if named.any():
-                return int(named.sum())
-        rows = _some(n_trained + np.flatnonzero(other))
-        pairs = find_look_alikes(values, rows)
-        pairs = pairs.where(pairs.earlier < n_trained)
-        return int(pairs.evident.sum()) if pairs.are_many(len(rows)) else 0
+        is_new = np.array([digest not in self.digests for digest in _digests(features)])
+        # If many rows are listed twice, a training row is more likely its copy in a test fold.
+        is_new |= len(self.digests) < 0.9 * len(self.people)
+        return int(np.sum(pd.Index(keys_of(people)).isin(keys_of(self.people)) & is_new))
 
 
 def refuse_trained_people(model: Any, X: Any, people: Any) -> None:
-    """Raise if rows to score are other scans of people whom a nimdtl classifier trained on."""
-    trained = find_attribute(model, "_training_scans")
-    if trained is None:
+    """Raise if rows to score, as they reach a last step, are other scans of its training people."""
+    trained = getattr(model, "_trained_people", None)
+    if trained is None or people is None:
         return
-    model, X = final_step(model, X)
-    if hasattr(model, "best_estimator_"):
-        refuse_trained_people(model.best_estimator_, X, people)
-    elif hasattr(model, "_training_scans") and (
-        count := trained.count_others(model._read_features(X), people)
-    ):
+    count = trained.count_others(model._read_features(X), people)
+    if count:
         raise ValueError(
-            f"At least {count} rows to score are, judging by their ids or their similarity, "
-            "other scans of people whom the model trained on. A fold must not test someone whom "
-            "it also trains on: use `cv=TargetKFold(target)` or `nimdtl.compare`. If they are "
-            "different people with the same id, put the cohort's name before each id. To "
-            "predict a training person's follow-up scan, use `predict_risk`."
+            f"{count} rows to score are, by their ids, other scans of people whom the model "
+            "trained on. A fold must not test someone whom it also trains on: use "
+            "`cv=TargetKFold(target)` or `nimdtl.compare`. If they are different people with the "
+            "same id, put the cohort's name before each id."
         )

@@ -10,9 +10,11 @@ from nimdtl._utils.types import Signs
 from nimdtl.domains import Contrast, people_of
 
 
-def target_rows(X: Any, y: Any, target: Contrast) -> tuple[Any, Signs, NDArray[Any] | None]:
+def target_rows(
+    X: Any, y: Any, target: Contrast, strata: Any = None
+) -> tuple[Any, Signs, NDArray[Any] | None]:
     """The rows of `X` that are in the target, their signs and, if known, their ids."""
-    signs, people = target.signs(y), people_of(X, y=y)
+    signs, people = target.signs(y if strata is None else strata), people_of(X, y=y)
     if not signs.any():
         raise ValueError(
             f"No row to score is in the target {target}. "

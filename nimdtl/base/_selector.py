@@ -6,7 +6,6 @@ from typing import Any, Self
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from nimdtl._features import made_from
 from nimdtl._utils.parallel import one_blas_thread
 from nimdtl._utils.types import Floats, Mask
 from nimdtl.base._estimator import CohortEstimator, in_fitted_order
@@ -62,7 +61,7 @@ class CohortSelector(SelectorMixin, CohortEstimator, ABC):
         array-like of shape (scans, chosen features)
             Their values, unchanged.
         """
-        return made_from(super().transform(in_fitted_order(self, X)), X)
+        return super().transform(in_fitted_order(self, X))
 
     def _get_support_mask(self) -> Mask:
         check_is_fitted(self)

@@ -1,23 +1,17 @@
 """The base class of models of the time to conversion."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
 
-from nimdtl._composite import final_step
 from nimdtl._solvers.cox import RiskSets
-from nimdtl._utils.parallel import one_blas_thread
 from nimdtl._utils.types import Floats
-from nimdtl._utils.warnings import unchecked_rows
 from nimdtl.base._model import CohortModel
-from nimdtl.base._repeats import refuse_trained_people
-from nimdtl.base._rows import take_rows
 from nimdtl.base._scorers import LinearScorer
-from nimdtl.domains import Domains, FollowUp, people_of
+from nimdtl.domains import Conversion, Domains, FollowUp, Pool, Task, people_of
 from nimdtl.metrics import CensoredSet
 
 
@@ -51,12 +45,6 @@ class Hazard:
         # Up to the first conversion the hazard is constant. A step would give a risk of exactly 0.
         reached = self.cumulative[(steps - 1).clip(min=0)] * (asked / self.months[0]).clip(max=1)
         return -np.expm1(-np.multiply.outer(np.exp(score.clip(max=50)), reached))
-
-
-def conversion_risk(model: Any, X: Any, months: Any) -> Floats:
-    """`predict_risk` of a model of time to conversion, inside any decoder or pipeline."""
-    model, X = final_step(model, X)
-    return model.predict_risk(X, months)
 
 
 class CohortSurvival(CohortModel, ABC):
@@ -109,24 +97,33 @@ class CohortSurvival(CohortModel, ABC):
         self
             The fitted estimator.
         """
-        follow_up, people = FollowUp.read(y, self.at_risk), people_of(X, groups, y)
+        return self._fit_outer(X, y, groups)
+
+    def _fit_task(self, X: Any, y: Any, people: Any) -> tuple[Floats, Floats, Domains]:
+        follow_up, people = FollowUp.read(y, self.at_risk), people_of(X, people, y)
         follow_up.require_enough(people)
         rows, strata = follow_up.rows, follow_up.strata
         auxiliary = follow_up.contrasts(getattr(self, "auxiliary", None))
         task = follow_up.target, follow_up.stages(self.stages), auxiliary
         risk_sets = RiskSets(follow_up.months[rows], follow_up.event[rows])
-        with one_blas_thread(), unchecked_rows():
-            features, domains = self._read_task(X, strata, people, *task)
-            Z = self._represent(X, features)
-            coef, optimism = self._learn(Z, domains, risk_sets)
+        features, domains = self._read_task(X, strata, people, *task)
+        Z = self._represent(features)
+        coef, optimism = self._learn(Z, replace(domains, diagnoses=follow_up.at_risk), risk_sets)
         self.scorer_ = LinearScorer(coef, -float(Z[rows].mean(axis=0) @ coef))
         self.calibration_ = (1.0, 0.0)
         score = self.scorer_(Z[rows])
         self._held_out_log_odds = held_out = None if optimism is None else score - optimism
         self.hazard_ = Hazard.fit(risk_sets, score if held_out is None else held_out)
         self.at_risk_, self.months_ = follow_up.at_risk, follow_up.usual_months()
-        self._summarise(X, y, features, Z, domains)
-        return self
+        return features, Z, domains
+
+    def _controls_in(self, y: Any) -> Pool:
+        return FollowUp.read(y, self.at_risk_).order(self.stages)[0]
+
+    @property
+    def task_(self) -> Task:
+        """What the model predicts."""
+        return Conversion(self.target_, self.stages_, self.diagnosis_name_, self.at_risk_)
 
     @property
     def follow_up_(self) -> float:
@@ -147,7 +144,7 @@ class CohortSurvival(CohortModel, ABC):
             The log hazard ratio to the average training person at risk. Higher means
             earlier conversion.
         """
-        return self._decision(X)
+        return self._score(X)
 
     predict = decision_function
 
@@ -166,7 +163,7 @@ class CohortSurvival(CohortModel, ABC):
         ndarray of shape (scans,) or (scans, months)
             It assumes that the person is at risk at the scan, and lives until that month.
         """
-        score = self._log_odds(X)
+        score = self._score(X)
         return self.hazard_.risk(score, months)
 
     def score(self, X: Any, y: Any) -> float:
@@ -184,10 +181,7 @@ class CohortSurvival(CohortModel, ABC):
         float
             The share of pairs in which the one who converted first scores higher.
         """
-        check_is_fitted(self)
-        follow_up = FollowUp.read(y, self.at_risk_)
+        scores, follow_up = self._rows_to_score(X, y)[0], FollowUp.read(y, self.at_risk_)
         rows = np.flatnonzero(follow_up.rows)
-        people, X = people_of(X, y=y), take_rows(X, rows)
-        refuse_trained_people(self, X, None if people is None else np.asarray(people)[rows])
         tested = CensoredSet(follow_up.months[rows], follow_up.event[rows], rows, rows, 0 * rows)
-        return tested.c_index(self.decision_function(X)).value
+        return tested.c_index(scores).value

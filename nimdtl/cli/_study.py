@@ -59,7 +59,7 @@ def add_sources(parser: argparse.ArgumentParser, *, tables: bool = True) -> None
             group,
             "--features",
             "TABLE",
-            "region tables or a FreeSurfer folder; name modalities as in gm=a.tsv fdg=b.tsv",
+            "region tables or a FreeSurfer folder; name each by its measure or modality, as in thickness=a.tsv fdg=b.tsv",
         )
         add_list(
             group,
@@ -138,6 +138,12 @@ def add_task(parser: argparse.ArgumentParser) -> Any:
         "all diagnoses, from healthy to ill (default: by number, or by the usual names)",
         nargs="+",
         type=pooled,
+    )
+    group.add_argument(
+        "--signature",
+        choices=["auto", "alzheimer", "none"],
+        default="auto",
+        help="the published signature (default: Alzheimer's, for numbers and its stages' names)",
     )
     add_list(group, "--exclude", "LABEL", "diagnoses to leave out")
     add_list(group, "--confounds", "COLUMN", "regress these out of the regions, as in age sex icv")
@@ -218,7 +224,7 @@ def print_opening(
     if "target" in args:
         from nimdtl.cohort import describe_task
 
-        print(describe_task(cohort, args.target, args.stages), flush=True)
+        print(describe_task(cohort, cohort.task(args.target, args.stages)), flush=True)
     return bool(args.dry_run)
 
 

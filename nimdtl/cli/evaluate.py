@@ -84,7 +84,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from nimdtl._utils.warnings import recorded_warnings
+    from nimdtl._utils.warnings import ExternalNote, WarningNote, recorded_warnings
     from nimdtl.cohort import read_cohort
 
     with recorded_warnings() as found:
@@ -106,6 +106,7 @@ def run(args: argparse.Namespace) -> None:
         args.out,
         target=args.target,
         stages=args.stages,
+        signature=None if args.signature == "none" else args.signature,
         models=args.models or DEFAULT_MODELS,
         external=external,
         masker=_study.masker(args, cohort),
@@ -123,10 +124,11 @@ def run(args: argparse.Namespace) -> None:
         **_study.running(args),
     )
     for note in result.notes:
-        if note not in cohort.notes and not note.startswith(("External", "Warning")):
+        if note not in cohort.notes and not isinstance(note, WarningNote | ExternalNote):
             print(note)
-    if bad := result.ledger["reason"].str.fullmatch(".*bad .* scan").sum():
-        print(f"Left out, bad scans: {bad}")
+    listed = len(cohort.ledger) + (0 if external is None else len(external.ledger))
+    if len(result.ledger) > listed:
+        print(f"Left out, bad scans or values: {len(result.ledger) - listed}. See ledger.tsv.")
     print_results(result, args.out)
 
 

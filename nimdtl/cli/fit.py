@@ -33,6 +33,7 @@ def run(args: argparse.Namespace) -> None:
         args.out,
         target=args.target,
         stages=args.stages,
+        signature=None if args.signature == "none" else args.signature,
         model=args.model,
         random_state=args.seed,
         masker=_study.masker(args, cohort),

@@ -40,6 +40,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from nimdtl._composite import classifier_in
+    from nimdtl.persistence import load_model
     from nimdtl.workflows import predict_cohort
 
     # Without a table, standard output holds the predictions alone.
@@ -74,7 +76,8 @@ def run(args: argparse.Namespace) -> int:
         for key, cause in refused.head(_ROWS_NAMED).items():
             print(f"{_who(key)}  refused: {cause}", file=sys.stderr)
     else:
-        of = predictions.attrs.get("of")
+        task = classifier_in(load_model(args.model)).task_
+        of = None if task.is_timed else task.name(task.target.positive)
         for key, row in predictions.iterrows():
             print(
                 _who(key),
@@ -106,7 +109,7 @@ def _equals(probability: float) -> str:
 def _line(row: Any, of: str | None) -> str:
     pairs = zip(row.filter(like="region_").dropna(), row.filter(like="effect_"), strict=False)
     drivers = ", ".join(f"{region} {effect:+.2f}" for region, effect in pairs)
-    if "hazard_ratio" in row:
+    if of is None:
         by_month = row.filter(like="probability_").items()
         risks = "  ".join(
             f"P(by month {name.partition('_')[2]}) {_equals(p)}" for name, p in by_month

@@ -6,14 +6,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nimdtl._utils.feature_names import CLINICAL, feature_name, modality_of
-from nimdtl.cohort._cohort import SCANS_ATTRIBUTE, Cohort
-from nimdtl.cohort._columns import ColumnReader, gap_notes
+from nimdtl._utils.feature_names import CLINICAL, feature_name, modality_of, without_modality
+from nimdtl.cohort._cohort import Cohort
+from nimdtl.cohort._columns import ColumnReader
 from nimdtl.cohort._follow_up import follow_up_columns, follow_up_in
-from nimdtl.cohort._given_scans import scans_in
+from nimdtl.cohort._given_scans import is_scan, scans_in
 from nimdtl.cohort._ledger import Ledger
-from nimdtl.domains import Roles, as_labels, as_pool, people_of, person_codes, refuse_id_columns
-from nimdtl.maskers import Making, attached_making, files_of, makings_of, stated_measures
+from nimdtl.domains import (
+    Roles,
+    as_labels,
+    as_pool,
+    people_of,
+    person_codes,
+    refuse_id_columns,
+    split_roles,
+)
+from nimdtl.maskers import TISSUES, Making, files_of, makings_of
 
 
 def as_cohort(
@@ -24,28 +32,35 @@ def as_cohort(
     roles: Roles | None = None,
     masker: Any = None,
     of_scans: bool = False,
+    check_values: bool = True,
 ) -> Cohort:
     """Describe a study from a `Cohort`, a table or scans. No scan is measured yet.
 
     `roles` are added to those that a cohort or its `X` has. `X` holds scans if `of_scans` or a
-    `masker` says so. Beside scans, only columns that have a role are taken: a participants table
+    `masker` says so. Beside scans, only columns that have a role or a prefix are taken: a participants table
     also holds the diagnosis, and the scores that it was made from.
     """
-    checked = roles_in(X)
-    roles = checked | (roles or Roles())
+    roles = roles_in(X) | (roles or Roles())
     if isinstance(X, Cohort):
         if y is not None or groups is not None:
             raise ValueError(
                 "A Cohort already has its diagnoses and people. Leave out `y` and `groups`."
             )
-        return _with_roles(X, pd.concat([X.features, X.covariates], axis=1), roles, checked)
+        return _with_roles(X, X.table, roles)
+    if isinstance(X, pd.DataFrame):
+        X = split_roles(X)[0]
     times = None
     if isinstance(y, pd.DataFrame) and {"diagnosis", "months", "event"} <= set(y):
-        y, times = y["diagnosis"], y[["months", "event"]]
+        y, times = y["diagnosis"].rename(y.columns.name), y[["months", "event"]]
     known, is_frame = _known_scans(X), isinstance(X, pd.DataFrame)
     if of_scans or masker is not None or known:
         scans, volumes = scans_in(X, masker, known)
-        table = X[[name for name in roles.columns if name in X]] if is_frame else scans[[]]
+        wanted = {*roles.columns, *(without_modality(name, CLINICAL) for name in roles.clinical)}
+        table = (
+            X[[n for n in X if n in wanted or modality_of(n) not in ("", *scans)]]
+            if is_frame
+            else scans[[]]
+        )
         rows = f"There are {len(scans)} scans for {{}} diagnoses. Give one each."
     else:
         table = _as_table(X)
@@ -65,12 +80,17 @@ def as_cohort(
         confounds=[],
         site=None,
         clinical=[],
-        making=making_in(X) | {name: _first_making(scans[name]) for name in scans},
+        making={name: _first_making(scans[name]) for name in scans},
         volumes=volumes,
         ledger=Ledger().to_frame(),
         notes=[],
     )
-    return _with_roles(cohort, table, roles, checked)
+    cohort = _with_roles(cohort, table, roles)
+    if not check_values:
+        return cohort
+    reader = ColumnReader()
+    table = reader.frame(cohort.table, cohort.roles)
+    return _with_roles(replace(cohort, notes=reader.notes()), table, roles).screened()
 
 
 def with_follow_up(X: Any, y: Any = None, groups: Any = None, **columns: Any) -> tuple[Any, ...]:
@@ -80,9 +100,7 @@ def with_follow_up(X: Any, y: Any = None, groups: Any = None, **columns: Any) ->
         if X.at_risk is not None and set(as_pool(at_risk)) != set(as_pool(X.at_risk)):
             raise ValueError(f"The cohort was read for {X.at_risk!r} at risk. Read it again.")
         given = [columns[name] for name in ("time", "event") if columns[name] is not None]
-        if not all(
-            isinstance(name, str) and name in X.times.attrs.get("from", ()) for name in given
-        ):
+        if not all(isinstance(name, str) and name in X.time_columns for name in given):
             raise ValueError("The cohort has its times already. Leave out `time` and `event`.")
         return replace(X, at_risk=at_risk), y, groups
     if isinstance(y, pd.DataFrame) or (wanted := follow_up_columns(**columns)) is None:
@@ -99,28 +117,14 @@ def with_follow_up(X: Any, y: Any = None, groups: Any = None, **columns: Any) ->
 
 def roles_in(X: Any) -> Roles:
     """The roles that a cohort, or its table `X`, gives to columns."""
-    return X.roles if isinstance(X, Cohort) else Roles.attached_to(X)
+    if isinstance(X, Cohort):
+        return X.roles
+    return Roles.in_names(X.columns if isinstance(X, pd.DataFrame) else ())
 
 
 def holds_scans(X: Any) -> bool:
     """Whether this is a cohort, or its table `X`, with scans that are still to be measured."""
     return bool(X.scans.shape[1] if isinstance(X, Cohort) else _known_scans(X))
-
-
-def making_in(X: Any) -> dict[str, Making]:
-    """How the scans of each modality were processed, in a cohort or its table `X`."""
-    return X.making if isinstance(X, Cohort) else attached_making(X)
-
-
-def measures_of(X: Any) -> dict[Any, str]:
-    """The measure of each region that was taken from scans, in a cohort or its table `X`.
-
-    It is "volume", "relative volume" (from non-linear-only modulation), "density", "suvr" (to
-    the masker's reference) or "uptake" (as in the scans).
-    """
-    measures = stated_measures(making_in(X))
-    regions = roles_in(X).regions
-    return {name: found for name in regions if (found := measures.get(modality_of(name)))}
 
 
 def _first_making(scans: pd.Series) -> Making:
@@ -132,15 +136,21 @@ def _first_making(scans: pd.Series) -> Making:
 
 
 def _known_scans(X: Any) -> list[str]:
-    noted = X.attrs.get(SCANS_ATTRIBUTE, []) if isinstance(X, pd.DataFrame) else []
-    return [modality for modality in noted if modality in X]
+    named = X.columns.intersection([*TISSUES, "fdg"]) if isinstance(X, pd.DataFrame) else []
+    return [modality for modality in named if X[modality].map(is_scan).any()]
 
 
-def _with_roles(cohort: Cohort, table: pd.DataFrame, roles: Roles, checked: Roles) -> Cohort:
-    """Give the columns their roles, and check the values of those whose role is new."""
+def _with_roles(cohort: Cohort, table: pd.DataFrame, roles: Roles) -> Cohort:
+    """Give the columns their roles. A clinical one may be named with or without its prefix."""
+    plain = {
+        without_modality(name, CLINICAL): name for name in table if modality_of(name) == CLINICAL
+    }
+    clinical = (name if name in table else plain.get(name, name) for name in roles.clinical)
+    roles = replace(roles, clinical=tuple(dict.fromkeys(clinical)))
     copies = {feature_name(CLINICAL, name): name for name in table}
     wanted = [name for name in roles.clinical if name in copies and name not in table]
     table = table.assign(**{name: table[copies[name]] for name in wanted})
+    table = table.drop(columns=[copies[n] for n in wanted if copies[n] not in roles.columns])
     present = set(table.columns)
     if absent := [name for name in roles.columns if name not in present]:
         raise ValueError(
@@ -148,9 +158,7 @@ def _with_roles(cohort: Cohort, table: pd.DataFrame, roles: Roles, checked: Role
             "columns of a DataFrame X, beside its features or scans. For a Cohort, name them in "
             "`read_cohort`."
         )
-    reader, nuisance = ColumnReader(), list(roles.nuisance)
-    table = reader.frame(table, roles.over(table).beyond(checked))
-    notes = reader.notes() + gap_notes(table[nuisance], cohort.y)
+    nuisance = list(roles.nuisance)
     return replace(
         cohort,
         features=table.drop(columns=nuisance),
@@ -158,7 +166,6 @@ def _with_roles(cohort: Cohort, table: pd.DataFrame, roles: Roles, checked: Role
         confounds=list(roles.confounds),
         site=roles.site,
         clinical=list(roles.clinical),
-        notes=list(dict.fromkeys(cohort.notes + notes)),
     )
 
 
@@ -172,9 +179,6 @@ def _as_table(X: Any) -> pd.DataFrame:
             )
         return pd.DataFrame(values, copy=True)
     refuse_id_columns(X)
-    if X.columns.has_duplicates:
-        twice = list(X.columns[X.columns.duplicated()])
-        raise ValueError(f"X has several columns named {twice}. Give each its own name.")
     nullable = {
         name: float
         for name, kind in X.dtypes.items()

@@ -10,18 +10,24 @@ import pandas as pd
 
 from nimdtl._identity import person_key
 from nimdtl._tables import find_column, require_column, source_of
-from nimdtl._utils.feature_names import CLINICAL, TABLE, feature_name, modality_of
+from nimdtl._utils.feature_names import CLINICAL, ROLES, TABLE, feature_name, modality_of, some_of
 from nimdtl.cohort._cohort import Cohort
-from nimdtl.cohort._columns import ColumnReader, gap_notes
+from nimdtl.cohort._columns import ColumnReader
 from nimdtl.cohort._follow_up import FollowUpColumns
 from nimdtl.cohort._index import index_and_people
 from nimdtl.cohort._join import Item, Roster, Visit
 from nimdtl.cohort._layouts import Files, making_of
-from nimdtl.cohort._ledger import Ledger, some_of
+from nimdtl.cohort._ledger import Ledger
 from nimdtl.cohort._outcome import stated_follow_up
 from nimdtl.cohort._ratings import failed_rows
 from nimdtl.cohort._region_files import region_files
-from nimdtl.cohort._regions import RegionTable, add_regions, describe_choice, read_region_tables
+from nimdtl.cohort._regions import (
+    RegionTable,
+    add_regions,
+    describe_choice,
+    read_region_tables,
+    require_columns,
+)
 from nimdtl.cohort._rows import (
     Table,
     add_scan_keys,
@@ -40,6 +46,7 @@ from nimdtl.cohort._scans import (
     scans_in_files,
 )
 from nimdtl.cohort._selection import select_visits
+from nimdtl.domains import Roles
 from nimdtl.maskers import Making
 
 
@@ -102,7 +109,14 @@ class Assembly:
             )
             self.regions |= {(modality, part): table for part, table in enumerate(tables)}
         self.sources += self.regions
+        if columns and self.reader.check_values:
+            require_columns(self.regions.values(), columns)
         self.ledger.notes += describe_choice(self.regions.values(), columns)
+
+    def roles(self) -> Roles:
+        """The roles that the tables' own column names state, as those of `Cohort.X` do."""
+        tables = [self.table, *(table.cells for table in self.regions.values())]
+        return Roles.in_names(dict.fromkeys(name for table in tables for name in table))
 
     def join(self) -> None:
         paths = list(self.scan_columns.values())
@@ -159,7 +173,7 @@ class Assembly:
             scans[source] = pd.Series([path and str(path) for path in paths], index, dtype=object)
             if any(place is not None for place in places):
                 volumes[source] = pd.array(places, "Int64")
-        nuisance = {name: self._column(name, self.reader.confound) for name in confounds}
+        nuisance = {name: self._column(name, self.reader.score) for name in confounds}
         nuisance |= {site: self._column(site, self.reader.site)} if site else {}
         scores = {
             feature_name(CLINICAL, name): self._column(name, self.reader.score) for name in clinical
@@ -168,7 +182,7 @@ class Assembly:
         covariates, y = pd.DataFrame(nuisance, index), None
         if diagnosis is not None:
             y = pd.Series(self._column(diagnosis, as_values), index, name=diagnosis)
-        self.ledger.notes += self.reader.notes() + gap_notes(covariates, y)
+        self.ledger.notes += self.reader.notes()
         return Cohort(
             y=y,
             groups=groups,
@@ -181,6 +195,12 @@ class Assembly:
             site=site,
             clinical=list(scores),
             making=making,
+            measures={
+                feature: table.measures[name]
+                for source, table in self.regions.items()
+                for name, feature in table.features(self._prefix(source)).items()
+                if name in table.measures
+            },
             follow_up=stated_follow_up(self.table, diagnosis, [v.row for v in self.visits], index),
             volumes=volumes,
             ledger=self.ledger.to_frame(),
@@ -229,8 +249,11 @@ class Assembly:
             places.append((table, preprocessed_rows(table, scans)))
         if not places:
             raise ValueError(f"The column {name!r} needs a participants table. Give one.")
-        table, rows = next((p for p in places if find_column(p[0], [name])), places[0])
-        values = convert(_only(table, rows), require_column(table, name))
+        names = [name, *(feature_name(role, name) for role in ROLES)]
+        table, rows = next((p for p in places if find_column(p[0], names)), places[0])
+        values = convert(
+            _only(table, rows), find_column(table, names) or require_column(table, name)
+        )
         return values.reindex(rows).to_numpy()
 
     def _prefix(self, source: Any) -> str:

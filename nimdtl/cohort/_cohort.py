@@ -1,7 +1,7 @@
 """A study, aligned: one row per scan."""
 
-import json
 from collections.abc import Iterable, Mapping
+from copy import copy
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
@@ -9,17 +9,17 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from nimdtl._utils.feature_names import ANATOMY_ATTRIBUTE, MAKING_ATTRIBUTE
+from nimdtl._features import MEASURES, Provenance, Screen, column_measures, gap_notes, mean_and_sd
+from nimdtl._utils.feature_names import CLINICAL, CONFOUND, SITE, feature_name, modality_of
+from nimdtl._utils.types import Mask
 from nimdtl.cohort._ledger import PERSON, VISIT
 from nimdtl.cohort._likeness import refuse_other_making
-from nimdtl.cohort._measure import measure_scans
+from nimdtl.cohort._measure import anatomy_of, measure_scans, measures_from
 from nimdtl.cohort._quality import quality_table
 from nimdtl.cohort._rows import label_key
 from nimdtl.cohort._summary import summary
-from nimdtl.domains import Roles
-from nimdtl.maskers import TISSUES, FDGMasker, GMMasker, Making, MultimodalMasker
-
-SCANS_ATTRIBUTE = "nimdtl.scans"
+from nimdtl.domains import Classification, Contrast, Conversion, Roles, Task, as_names, as_pool
+from nimdtl.maskers import TISSUES, FDGMasker, GMMasker, Making, MultimodalMasker, for_models
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -74,6 +74,12 @@ class Cohort:
         ``event``, 1 or 0.
     at_risk : label, list of labels or None
         The diagnoses at baseline whose conversion is to be predicted.
+    time_columns : tuple of str
+        The columns from which `times` were read.
+    measures : dict
+        The measure of each region whose file states it.
+    unusual : DataFrame
+        After `extract`, by modality: how a scan's position or smoothness is unusual, or ``""``.
 
     Examples
     --------
@@ -107,11 +113,16 @@ class Cohort:
     follow_up: pd.DataFrame = field(default_factory=pd.DataFrame)
     times: pd.DataFrame | None = None
     at_risk: Any = None
+    time_columns: tuple[str, ...] = ()
+    measures: dict[str, str] = field(default_factory=dict)
+    unusual: pd.DataFrame = field(default_factory=pd.DataFrame)
 
     @property
     def outcome(self) -> Any:
         """What models are fitted to: `y`, or with `times` a table of those and the diagnosis."""
-        return self.y if self.times is None else self.times.assign(diagnosis=self.y)
+        if self.times is None or self.y is None:
+            return self.y
+        return self.times.assign(diagnosis=self.y).rename_axis(columns=self.y.name)
 
     @property
     def scaled(self) -> dict[str, bool | None]:
@@ -125,18 +136,36 @@ class Cohort:
         return named.over([*self.features, *self.covariates])
 
     @property
+    def table(self) -> pd.DataFrame:
+        """Features and covariates side by side, under their own names."""
+        return pd.concat([self.features, self.covariates], axis=1)
+
+    @property
     def X(self) -> pd.DataFrame:
         """Scans, features and covariates side by side. After `extract`, no scans are left.
 
-        The table carries the columns' roles, which decoders and `compare` use.
+        The names say what each column is: ``confound__age``, ``site__scanner``, ``clinical__MMSE``,
+        and ``fdg__Left Precuneus`` where the values would not tell the measure.
         """
-        table = pd.concat([self.scans, self.features, self.covariates], axis=1)
-        table.attrs = {
-            SCANS_ATTRIBUTE: list(self.scans),
-            ANATOMY_ATTRIBUTE: json.dumps(self.anatomy),
-            MAKING_ATTRIBUTE: json.dumps({name: vars(one) for name, one in self.making.items()}),
-        }
-        return self.roles.attach(table)
+        names, regions = self.roles.prefixed, self.regions.select_dtypes("number")
+        plain = [name for name in regions if not modality_of(name)]
+        means = mean_and_sd(regions[plain].to_numpy(float))[0]
+        told, untold = (
+            column_measures(plain, means, one) for one in (self.provenance, Provenance())
+        )
+        for name, measure, guess in zip(plain, told, untold, strict=True):
+            if measure != guess:
+                names[name] = feature_name(MEASURES[measure].prefixes[0], name)
+        return pd.concat([self.scans, self.table.rename(columns=names)], axis=1)
+
+    @property
+    def provenance(self) -> Provenance:
+        """What is known of the columns beyond their names. Models take it as `measure`."""
+        roles = self.roles
+        known = dict.fromkeys(roles.clinical, CLINICAL) | dict.fromkeys(roles.confounds, CONFOUND)
+        known |= dict.fromkeys(as_names(roles.site), SITE)
+        measures = measures_from(self.making, roles.regions) | self.measures | known
+        return Provenance(measures, self.anatomy, self.making)
 
     @property
     def regions(self) -> pd.DataFrame:
@@ -149,9 +178,10 @@ class Cohort:
 
         ``distance`` is the root mean square of the scan's robust z-scores, about 1 for a typical
         scan. A scan is ``outlying`` above 2.5 times that; see its ``farthest_region`` and
-        ``farthest_z``. Measured scans have ``least_coverage`` and ``least_covered_region``.
+        ``farthest_z``. Measured scans have ``least_coverage`` and ``least_covered_region``,
+        and ``unusual`` if their position or smoothness is.
         """
-        return quality_table(self.regions, self.coverage)
+        return quality_table(self.regions, self.coverage, self.unusual)
 
     def __len__(self) -> int:
         return len(self.scans)
@@ -177,7 +207,9 @@ class Cohort:
         if isinstance(labels, Iterable) and not isinstance(labels, str):
             return [self.spell(label) for label in labels]
         if self.y.dtype.kind != "f":
-            return {label_key(k): k for k in self.y.unique()}.get(label_key(labels), labels)
+            return {label_key(k): k for k in as_pool(self.y.unique())}.get(
+                label_key(labels), labels
+            )
         try:
             return float(labels)
         except ValueError:
@@ -188,7 +220,7 @@ class Cohort:
         *,
         measure: str | None = None,
         reference: Any = "auto",
-        all_regions: bool = True,
+        all_regions: bool = False,
         **settings: Any,
     ) -> Any:
         """Return a masker that suits what the scans' names say, or None if there are no scans.
@@ -199,8 +231,8 @@ class Cohort:
             For tissue maps. By default the volume, unless the maps are unmodulated.
         reference : str, list or image, default="auto"
             As in `FDGMasker`. By default the cerebellum, unless the scans are SUVR already.
-        all_regions : bool, default=True
-            As in `FDGMasker`. The commands and `nimdtl.workflows` use False.
+        all_regions : bool, default=False
+            As in `FDGMasker`.
         **settings : dict
             Parameters of all maskers, such as ``atlas``, ``lut``, ``memory`` and ``n_jobs``.
 
@@ -241,8 +273,8 @@ class Cohort:
         skip_bad : bool, default=False
             Leave out unusable scans and list them in the ledger, instead of raising an error.
         like : dict, optional
-            A decoder's ``making_``, or the `making` of an extracted cohort. Scans that differ
-            from these in processing, position or smoothness count as unusable.
+            A decoder's ``making_``, or the `making` of an extracted cohort. Scans that were
+            processed otherwise are refused. Another position or smoothness gives a warning.
 
         Returns
         -------
@@ -255,6 +287,8 @@ class Cohort:
         if self.scans.columns.empty:
             return self
         masker = self.masker() if masker is None else masker
+        if not hasattr(masker, "region_names_"):
+            masker = for_models(copy(masker)).fit()
         found = measure_scans(self.scans, self.volumes, self.making, masker, like)
         causes = [cause for *_, cause in found.failures]
         if causes and not skip_bad:
@@ -267,22 +301,80 @@ class Cohort:
         kept |= ~np.isin(np.arange(len(self)), [row for row, *_ in found.failures])
         if not kept.any():
             raise ValueError(f"None of the scans can be used. The first is {causes[0]}")
-        who = self.scans.index.to_frame(index=False).reindex(columns=[PERSON, VISIT], fill_value="")
-        entries = self.ledger.to_numpy().tolist()
-        entries += [[*who.iloc[row], reason, cause] for row, reason, cause in found.failures]
-        return replace(
-            self,
-            y=None if self.y is None else self.y[kept],
-            times=None if self.times is None else self.times[kept],
-            groups=None if self.groups is None else self.groups[kept],
-            scans=self.scans.loc[kept, []],
-            volumes=self.volumes.loc[kept, []],
-            features=measured.features[kept],
-            covariates=self.covariates[kept],
-            coverage=found.coverage[kept],
-            anatomy=found.anatomy,
-            follow_up=self.follow_up if self.follow_up.empty else self.follow_up[kept],
-            ledger=pd.DataFrame(entries, columns=self.ledger.columns, dtype=object),
+        measured = replace(
+            measured,
+            scans=self.scans[[]],
+            volumes=self.volumes[[]],
+            coverage=found.coverage,
+            unusual=found.unusual,
+            anatomy=anatomy_of(masker),
             making=self.making | found.making,
             notes=self.notes + found.notes,
         )
+        return measured._keeping(kept, found.failures)
+
+    def screened(self, *, leave_out: bool = False) -> Self:
+        """Return this cohort with its impossible values missing, and counted in `notes`.
+
+        Parameters
+        ----------
+        leave_out : bool, default=False
+            Also move to the ledger the rows that models refuse, if they are at most a tenth.
+
+        Returns
+        -------
+        Cohort
+            A copy.
+        """
+        table = self.table
+        screening = Screen.fit(table, self.provenance).read(table)
+        features, covariates = (
+            screening.table[one.columns] for one in (self.features, self.covariates)
+        )
+        notes = [*self.notes, *screening.notes, *gap_notes(covariates, self.y)]
+        cohort = replace(
+            self, features=features, covariates=covariates, notes=list(dict.fromkeys(notes))
+        )
+        refused = np.flatnonzero(screening.causes != "")
+        if not (leave_out and 0 < refused.size <= max(1, len(self) / 10)):
+            return cohort
+        failures = [(row, "values unlike the other rows", screening.causes[row]) for row in refused]
+        return cohort._keeping(screening.causes == "", failures)
+
+    def _keeping(self, kept: Mask, failures: Iterable[tuple[Any, str, str]]) -> Self:
+        """Some of the rows, and in the ledger each failure's row, reason and cause."""
+        who = self.scans.index.to_frame(index=False).reindex(columns=[PERSON, VISIT], fill_value="")
+        entries = self.ledger.to_numpy().tolist()
+        entries += [[*who.iloc[row], reason, cause] for row, reason, cause in failures]
+        by_row = {
+            name: value[kept]
+            for name, value in vars(self).items()
+            if isinstance(value, pd.DataFrame | pd.Series | pd.Index)
+            and len(value)
+            and name != "ledger"
+        }
+        ledger = pd.DataFrame(entries, columns=self.ledger.columns, dtype=object)
+        return replace(self, **by_row, ledger=ledger)
+
+    def task(self, target: Any = None, stages: Any = None) -> Task:
+        """Return what is to be learnt: two classes, or with `times` the time to conversion.
+
+        Parameters
+        ----------
+        target, stages : optional
+            As in `nimdtl.compare`. Labels may be spelt in any case, and numbers given as text.
+
+        Returns
+        -------
+        Classification or Conversion
+            It has the ``target`` and ``stages``, and the ``settings`` that a model takes.
+        """
+        if self.y is None:
+            raise ValueError(
+                "Diagnoses are needed: give `y`, or name their column in `diagnosis` (--diagnosis)."
+            )
+        target = target if isinstance(target, Contrast) else self.spell(target)
+        stages = self.spell(stages)
+        if self.times is None:
+            return Classification.of(self.y, target, stages)
+        return Conversion.of_times(self.outcome, self.groups, self.at_risk, target, stages)

@@ -53,7 +53,6 @@ class FollowUpColumns:
         where = [f"{source_of(table)}, row {row}" for row in rows.index]
         check_follow_up(months * factor, events, where, (time, event))
         found = pd.DataFrame({"months": months * factor, "event": events}, rows.index)
-        found.attrs["from"] = [self.time, self.event]
         return found.reindex(table.index)
 
 

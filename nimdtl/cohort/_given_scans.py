@@ -13,7 +13,7 @@ from nimdtl._utils.images import DAMAGE, is_image_name, open_image
 from nimdtl.maskers import MultimodalMasker, is_absent, is_pattern, modalities_of, scan_columns
 
 
-def _is_scan(value: Any) -> bool:
+def is_scan(value: Any) -> bool:
     if isinstance(value, str):
         return is_image_name(value)
     return isinstance(value, os.PathLike | SpatialImage)
@@ -38,7 +38,7 @@ def scans_in(X: Any, masker: Any, known: list[str]) -> tuple[pd.DataFrame, pd.Da
 
 def _list_of_scans(X: Any) -> list[Any]:
     if isinstance(X, pd.DataFrame):
-        columns = [name for name in X if X[name].dtype.kind == "O" and X[name].map(_is_scan).any()]
+        columns = [name for name in X if X[name].dtype.kind == "O" and X[name].map(is_scan).any()]
         if len(columns) != 1:
             raise ValueError(
                 f"X must have one column of scans, but has {columns or 'none'} among "

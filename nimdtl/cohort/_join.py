@@ -18,7 +18,8 @@ from nimdtl._identity import (
     time_order,
     visit_key,
 )
-from nimdtl.cohort._ledger import FAILED_QC, Ledger, listed_id, some_of
+from nimdtl._utils.feature_names import some_of
+from nimdtl.cohort._ledger import FAILED_QC, Ledger, listed_id
 
 
 class Item(NamedTuple):

@@ -7,11 +7,11 @@ from typing import Any
 import pandas as pd
 
 from nimdtl._identity import Identity, natural_order, person_key, visit_key
+from nimdtl._utils.feature_names import some_of
 
 PERSON = "participant_id"
 VISIT = "session_id"
 FAILED_QC = "failed quality control"
-LEDGER_HEADER = "participant_id\tsession_id\treason\tdetail\n"
 
 
 class Ledger:
@@ -66,13 +66,6 @@ def listed_id(who: Identity, by_rid: Mapping[Any, Identity]) -> str:
         return listed.person
     # A RID must not match an id of another kind that has the same digits.
     return f"RID {who.rid}" if by_rid and who.is_rid else who.person
-
-
-def some_of(names: Iterable[object], limit: int = 6) -> str:
-    """List the first few names, and count the rest."""
-    listed = list(map(str, names))
-    rest = f" and {len(listed) - limit} more" if len(listed) > limit else ""
-    return ", ".join(listed[:limit]) + rest
 
 
 def count_reasons(ledger: pd.DataFrame) -> list[str]:

@@ -1,9 +1,11 @@
 """Whether scans agree in position and smoothness, with each other and with training scans."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.stats import median_abs_deviation
 
 from nimdtl._utils.types import Floats
@@ -41,25 +43,25 @@ def with_appearance(making: Making, appearance: Floats) -> Making:
     )
 
 
-def unlike_scans(appearance: Floats, training: Making) -> dict[int, str]:
-    """For each row that differs from the training scans, the cause and the remedy."""
+def unlike_scans(appearance: Floats, training: Making) -> NDArray[Any]:
+    """How each row differs from the training scans, with the remedy, or ``""``."""
+    causes = np.full(len(appearance), "", object)
     if training.appearance is None or training.spread is None:
-        return {}
+        return causes
     typical = np.array(training.appearance)
     least = _LEAST_IN_PET if training.measure in ("suvr", "uptake") else _LEAST_IN_TISSUE
     limits = np.maximum(_limits(*least), _DEVIATIONS * np.array(training.spread))
     scores = np.abs(_logarithmic(appearance) - _logarithmic(typical)) / limits
-    causes = {}
     for row in np.flatnonzero(scores[:, 3] > 1):
         fwhm = appearance[row, 3]
-        causes[int(row)] = (
+        causes[row] = (
             f"it is {'smoother' if fwhm > typical[3] else 'sharper'} than the training scans: its "
             f"smoothness is {fwhm:.1f} mm, and theirs {typical[3]:.1f} mm. Give scans that were "
             "smoothed and sampled as those were, or fit the model on scans like this one."
         )
     for row in np.flatnonzero(np.linalg.norm(scores[:, :3], axis=1) > 1):
         distance = np.linalg.norm(appearance[row, :3] - typical[:3])
-        causes[int(row)] = (
+        causes[row] = (
             f"its brain lies about {distance:.0f} mm from where that of the training scans does. "
             "Check its header, and normalise it to the same template by the same pipeline."
         )
@@ -94,5 +96,12 @@ def refuse_other_making(modality: str, making: Making, training: Making) -> None
             f"These {modality} scans are {words[0]}, but the training scans were {words[1]}. "
             "Process both in the same way: give other scans, or fit the model again."
         )
-    if making.appearance and (causes := unlike_scans(np.array([making.appearance]), training)):
-        raise ValueError(f"The typical {modality} scan cannot be used: {causes[0]}")
+
+
+def refuse_displaced(cohort: Any, like: Mapping[str, Making]) -> None:
+    """Refuse a batch whose scans all lie elsewhere than the training scans, or are smoother."""
+    for modality, making in cohort.making.items():
+        if making.appearance and modality in like and len(cohort) >= _SMALLEST_GROUP:
+            [cause] = unlike_scans(np.array([making.appearance]), like[modality])
+            if cause:
+                raise ValueError(f"The typical {modality} scan cannot be used: {cause}")

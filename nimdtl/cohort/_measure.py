@@ -1,24 +1,27 @@
 """Applying a masker to a cohort's scans, and collecting those that fail."""
 
-from collections.abc import Mapping
-from copy import copy
-from dataclasses import replace
+import warnings
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from nimdtl._utils.feature_names import feature_name
+from nimdtl._features import Provenance
+from nimdtl._utils.feature_names import feature_name, modality_of, some_of
 from nimdtl._utils.types import Floats
 from nimdtl.atlases import regions_by_overlap
-from nimdtl.cohort._ledger import some_of
 from nimdtl.cohort._likeness import (
     refuse_other_making,
     refuse_two_groups,
     unlike_scans,
     with_appearance,
 )
+from nimdtl.exceptions import UnlikeTrainingWarning
 from nimdtl.maskers import FDGMasker, GMMasker, Making, MultimodalMasker, parts_of
+
+# The measures that a record names in other words.
+_MEASURES = {"wm": "white matter", "csf": "fluid", "suvr": "fdg", "uptake": "fdg"}
 
 
 class Measured(NamedTuple):
@@ -29,7 +32,7 @@ class Measured(NamedTuple):
     notes: list[str]
     making: dict[str, Making]
     coverage: pd.DataFrame
-    anatomy: dict[str, str]
+    unusual: pd.DataFrame
 
 
 def measure_scans(
@@ -43,12 +46,11 @@ def measure_scans(
 
     For new scans, `like` is the processing record of the training scans.
     """
-    if not hasattr(masker, "region_names_"):
-        masker = copy(masker).fit()
     parts = parts_of(masker)
     if unread := [modality for modality in scans if modality not in parts]:
         raise ValueError(f"The model reads {some_of(parts)} scans, not {some_of(unread)} scans.")
     blocks, shares, failures, notes, made = [], [], [], [], {}
+    unusual = {modality: np.full(len(scans), "", object) for modality in parts}
     for modality, part in parts.items():
         values = np.full((len(scans), len(part.get_feature_names_out())), np.nan)
         coverage = values.astype(np.float32)
@@ -59,21 +61,26 @@ def measure_scans(
             notes.append(f"Kept without {modality}: everyone.")
             continue
         volume = volumes[modality].iloc[rows].to_numpy(int) if modality in volumes else None
-        # A model without a record is from 0.1, before `preprocess` stated its method.
-        training = None if like is None else like.get(modality, Making(mark=""))
+        training = None if like is None else like.get(modality, Making())
         listed = scans[modality].iloc[rows].tolist()
-        values[rows], coverage[rows], causes, making = _measure(part, listed, volume, training)
+        found = _measure(part, listed, volume, training)
+        values[rows], coverage[rows], unusual[modality][rows], causes, making = found
         made[modality] = making | stated[modality]
         if training is not None:
-            # Position and smoothness were checked for each scan already.
-            refuse_other_making(modality, replace(made[modality], appearance=None), training)
+            refuse_other_making(modality, made[modality], training)
+            odd = unusual[modality][unusual[modality] != ""]
+            if odd.size:
+                message = (
+                    f"Unusual {modality} scans, which were used: {odd.size}. Of the first, {odd[0]}"
+                )
+                warnings.warn(message, UnlikeTrainingWarning, stacklevel=2)
         notes += _remarks(modality, made[modality])
         failures += [(int(rows[k]), f"bad {modality} scan", cause) for k, cause in causes.items()]
         if n_cut := np.isnan(values[np.delete(rows, list(causes))]).any(axis=1).sum():
             notes.append(f"Kept with regions missing from the {modality} scan: {n_cut}.")
     table = pd.DataFrame(np.hstack(blocks), scans.index, list(masker.get_feature_names_out()))
     covered = pd.DataFrame(np.hstack(shares), table.index, table.columns)
-    return Measured(table, failures, notes, made, covered, anatomy_of(masker))
+    return Measured(table, failures, notes, made, covered, pd.DataFrame(unusual, scans.index))
 
 
 def anatomy_of(masker: Any) -> dict[str, str]:
@@ -89,8 +96,8 @@ def anatomy_of(masker: Any) -> dict[str, str]:
 
 def _measure(
     masker: Any, scans: list[Any], volume: Any, training: Making | None
-) -> tuple[Floats, Floats | float, dict[int, str], Making]:
-    """Return each row's regions and their coverage, each failure's cause, and the record."""
+) -> tuple[Floats, Floats | float, Any, dict[int, str], Making]:
+    """Return each row's regions, their coverage and what is unusual, each failure's cause, and the record."""
     # A 4D file is read once, for all the rows that it holds.
     keys = (
         range(len(scans)) if volume is None else [s if isinstance(s, str) else id(s) for s in scans]
@@ -98,7 +105,7 @@ def _measure(
     file, _ = pd.factorize(pd.Index(keys, dtype=object))
     files = [scans[row] for row in np.unique(file, return_index=True)[1]]
     if not isinstance(masker, GMMasker | FDGMasker):  # One of nilearn's.
-        return np.atleast_2d(masker.transform(files)), np.nan, {}, Making()
+        return np.atleast_2d(masker.transform(files)), np.nan, "", {}, Making()
     found = masker.extract(files)
     counts = np.bincount(found.places)
     if volume is None and counts.max() > 1:
@@ -112,13 +119,11 @@ def _measure(
     causes = {row: found.failures[at] for row, at in enumerate(places) if at in found.failures}
     values, appearance = found.values.to_numpy()[places], found.appearance[places]
     names = [found.scans[at] for at in places]
-    if training is not None:
-        for row, cause in unlike_scans(appearance, training).items():
-            values[row], causes[row] = np.nan, f"{names[row]}: {cause}"
-    elif isinstance(masker, GMMasker):
+    if training is None and isinstance(masker, GMMasker):
         refuse_two_groups(appearance, names)
-    coverage = found.coverage.to_numpy()[places]
-    return values, coverage, causes, with_appearance(found.making, appearance)
+    making = with_appearance(found.making, appearance)
+    unusual = unlike_scans(appearance, training or making)
+    return values, found.coverage.to_numpy()[places], unusual, causes, making
 
 
 def _remarks(modality: str, making: Making) -> list[str]:
@@ -141,3 +146,22 @@ def _remarks(modality: str, making: Making) -> list[str]:
         how = "modulated" if making.scaled else "unmodulated, and hold no volumes"
         return [f"The {modality} maps are {how}; each region's mean was taken."]
     return []
+
+
+def measures_from(making: Mapping[str, Making], regions: Iterable[Any]) -> dict[Any, str]:
+    """The measure of each region, by its modality's record. A lone record needs no prefix."""
+    known = {
+        modality: _MEASURES.get(one.modality or modality) or _MEASURES.get(one.measure, one.measure)
+        for modality, one in making.items()
+        if one.measure
+    }
+    if len(known) == 1:
+        known[""] = next(iter(known.values()))
+    return {name: known[modality_of(name)] for name in regions if modality_of(name) in known}
+
+
+def provenance_of(masker: Any) -> Provenance:
+    """What a fitted masker alone says of its columns."""
+    parts = parts_of(masker).items()
+    making = {key: part._measured(Making()) for key, part in parts if hasattr(part, "atlas_")}
+    return Provenance(measures_from(making, masker.get_feature_names_out()), anatomy_of(masker))

@@ -12,7 +12,8 @@ import pandas as pd
 
 from nimdtl._identity import Identity, natural_order, people_in, person_key, visit_month
 from nimdtl._tables import cell_text, find_column, source_of, text_of
-from nimdtl.cohort._ledger import PERSON, VISIT, Ledger, some_of
+from nimdtl._utils.feature_names import some_of
+from nimdtl.cohort._ledger import PERSON, VISIT, Ledger
 from nimdtl.cohort._rows import Table, as_cells, identify_rows, key_columns, label_key
 from nimdtl.cohort._visit_states import (
     STATE_NAMES,

@@ -11,7 +11,9 @@ from nimdtl.maskers import MIN_SCANS_FOR_OUTLIERS, find_outliers
 _FEWEST_REGIONS = 10
 
 
-def quality_table(regions: pd.DataFrame, coverage: pd.DataFrame) -> pd.DataFrame:
+def quality_table(
+    regions: pd.DataFrame, coverage: pd.DataFrame, unusual: pd.DataFrame
+) -> pd.DataFrame:
     """A line per scan and modality, with the index of `regions`. See `Cohort.quality`."""
     regions = regions.select_dtypes("number")
     parts = []
@@ -32,6 +34,7 @@ def quality_table(regions: pd.DataFrame, coverage: pd.DataFrame) -> pd.DataFrame
             covered = coverage[block.columns].to_numpy()[rows]
             part["least_coverage"] = covered.min(axis=1)
             part["least_covered_region"] = names[covered.argmin(axis=1)]
+            part["unusual"] = unusual[modality or unusual.columns[0]].to_numpy()[rows]
         parts.append(part)
     return pd.concat(parts) if parts else pd.DataFrame()
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from nimdtl._tables import find_column, require_column
-from nimdtl._utils.feature_names import split_feature
+from nimdtl._utils.feature_names import CLINICAL, split_feature, without_modality
 from nimdtl._utils.files import PathLike
 from nimdtl.cohort._assembly import Assembly
 from nimdtl.cohort._cohort import Cohort
@@ -15,6 +15,7 @@ from nimdtl.cohort._layouts import Files
 from nimdtl.cohort._progression import LABEL_COLUMNS
 from nimdtl.cohort._region_columns import refuse_giveaways
 from nimdtl.cohort._rows import Table
+from nimdtl.domains import Roles
 
 
 def read_cohort(
@@ -43,6 +44,7 @@ def read_cohort(
     volume_ids: PathLike | Sequence[str] | None = None,
     distinct_ids: bool = False,
     labels_for: str | None = None,
+    check_values: bool = True,
 ) -> Cohort:
     """Join a study's table, scans and region tables by id and visit.
 
@@ -93,6 +95,8 @@ def read_cohort(
         Whether the diagnoses describe progression and so apply to the baseline scan only, or apply
         to all of a person's scans. By default their names decide, as ``pMCI`` does. For codes such
         as 0 and 1 it is required, if there are later scans.
+    check_values : bool, default=True
+        False leaves the values and the choice of columns for a fitted model to judge.
 
     Returns
     -------
@@ -122,7 +126,8 @@ def read_cohort(
     if participants is None and diagnosis:
         raise ValueError(f"The column {diagnosis!r} needs a participants table. Give one.")
     confounds, clinical, exclude = map(_as_list, (confounds, clinical, exclude))
-    reader = ColumnReader(None if missing is None else _as_list(missing), _as_list(categorical))
+    codes = None if missing is None else _as_list(missing)
+    reader = ColumnReader(codes, _as_list(categorical), check_values)
     study = Assembly(participants, id_column, visit_column, reader)
     diagnosis = require_column(study.table, diagnosis) if diagnosis else None
     nuisance = [*confounds, *([site] if site else [])]
@@ -140,6 +145,11 @@ def read_cohort(
     if features is not None:
         reserved = [*nuisance, *clinical, *outcomes, *([diagnosis] if diagnosis else [])]
         study.read_regions(features, reserved, None if columns is None else _as_list(columns))
+    if check_values:
+        stated = study.roles() | Roles.named(confounds, site)
+        confounds, site = list(stated.confounds), stated.site
+        scores = (without_modality(name, CLINICAL) for name in (*clinical, *stated.clinical))
+        clinical = list(dict.fromkeys(scores))
     study.join()
     if diagnosis:
         study.table = reader.diagnoses(study.table, diagnosis, exclude)
@@ -150,6 +160,10 @@ def read_cohort(
     if timed:
         times = study.times(timed, diagnosis).set_axis(cohort.scans.index)
         cohort = replace(cohort, times=times, at_risk=cohort.spell(at_risk))
+        cohort = replace(cohort, time_columns=(timed.time, timed.event))
+    if not check_values:
+        return cohort
+    cohort = cohort.screened()
     if diagnosis:
         asked = set(_as_list(columns))
         regions = cohort.regions

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from nimdtl._tables import is_numeric, source_of
+from nimdtl._utils.feature_names import some_of
 from nimdtl.atlases import has_anatomical_word, parse_region
-from nimdtl.cohort._ledger import some_of
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 # Words of the columns that a tool writes beside its regions.

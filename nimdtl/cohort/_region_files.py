@@ -23,6 +23,14 @@ _CONTENTS = (
     r".+_map-([a-zA-Z]+)_statistics\.tsv",  # Clinica's volumes
     r"[lr]h\.(?:aparc\.)?(.+)\.stats",  # FreeSurfer
 )
+# What those names, or the column of ids in FreeSurfer's tables, say is measured.
+_MEASURES = {
+    **dict.fromkeys(("vgm", "volume", "aseg", "measure:volume"), "volume"),
+    **dict.fromkeys(("vwm", "whitematter"), "white matter"),
+    **dict.fromkeys(("vcsf", "csf"), "fluid"),
+    "graymatter": "density",
+    "thickness": "thickness",
+}
 _ID_COLUMNS = (PERSON, VISIT, "names")
 # The columns of FreeSurfer's stats files, and the names that its own tables give them.
 _STATS_COLUMNS = {
@@ -70,6 +78,23 @@ def read_region_files(
         cells.rename(columns={n: f"{n}_{kind}" for n in clashing}) if kind and clashing else cells
         for cells, kind in zip(tables, contents, strict=True)
     ]
+
+
+def measures_in_files(tables: list[pd.DataFrame]) -> dict[str, str]:
+    """The measure of each column whose file's name states it, or whose own names the tracer."""
+    found = {}
+    for cells in tables:
+        path = Path(source_of(cells))
+        said = (_contents(path) or path.name.removesuffix(".stats"), cells.columns[0])
+        measure = next(
+            (_MEASURES[word.lower()] for word in said if word.lower() in _MEASURES), None
+        )
+        for name in cells.columns.tolist():
+            if "trc-18ffdg" in f"{path.name}{name}".lower():
+                found[name] = "fdg"
+            elif measure:
+                found[name] = measure
+    return found
 
 
 def with_scans_as_rows(tables: list[pd.DataFrame], known: Collection[str]) -> list[pd.DataFrame]:
@@ -132,9 +157,8 @@ def _read_stats(path: Path) -> pd.DataFrame:
 
 
 def _row(values: dict[str, str], source: str) -> pd.DataFrame:
-    row = pd.DataFrame([list(values.values())], columns=list(values), dtype=object)
-    row.attrs = {"source": source}
-    return row
+    columns = pd.Index(list(values), name=source)
+    return pd.DataFrame([list(values.values())], columns=columns, dtype=object)
 
 
 def _contents(path: Path) -> str | None:

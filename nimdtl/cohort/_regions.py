@@ -12,12 +12,12 @@ import pandas as pd
 
 from nimdtl._identity import VISIT_COLUMNS, Identity, id_names, identify_files, person_key
 from nimdtl._tables import find_column, simplify, source_of, text_of
-from nimdtl._utils.feature_names import feature_name, modality_of
+from nimdtl._utils.feature_names import ROLES, feature_name, modality_of, some_of
 from nimdtl.atlases import current_name, parse_region, respellings
-from nimdtl.cohort._ledger import Ledger, some_of
+from nimdtl.cohort._ledger import Ledger
 from nimdtl.cohort._making import making_of_tables
 from nimdtl.cohort._region_columns import choose_regions, is_region
-from nimdtl.cohort._region_files import read_region_files, with_scans_as_rows
+from nimdtl.cohort._region_files import measures_in_files, read_region_files, with_scans_as_rows
 from nimdtl.cohort._rows import as_cells, find_id_column, identify_rows, is_freesurfer_id
 from nimdtl.maskers import Making
 
@@ -36,6 +36,12 @@ class RegionTable:
     names: dict[str, str]
     unused: list[str]
     making: dict[str, Making]
+    measures: dict[str, str]
+
+    def features(self, modality: str) -> dict[str, str]:
+        """Each chosen column's name in the cohort."""
+        names = self.names.items()
+        return {own: n if modality_of(n) else feature_name(modality, n) for own, n in names}
 
 
 def read_region_tables(
@@ -54,7 +60,7 @@ def read_region_tables(
         spelt = [*reserved, *filter(None, keys)]
         given = read_region_files(tables, known, lambda names: _measured(names, spelt))
         making = making_of_tables(given)
-    alike = defaultdict(list)
+    measures, alike = measures_in_files(given), defaultdict(list)
     for cells in given:
         alike[frozenset(cells.columns.tolist())].append(cells)
     whole = _in_one_spelling(list(map(_stack, alike.values())), set(columns or ()))
@@ -63,10 +69,10 @@ def read_region_tables(
         ids = find_id_column(cells, id_column)
         visits = find_column(cells, filter(None, [visit_column, *VISIT_COLUMNS]))
         rows = _match_names(text_of(cells, ids), identify_rows(cells, ids, visits, ledger), known)
-        others = [name for name in cells if name not in (ids, visits)]
+        others = [n for n in cells if n not in (ids, visits) and modality_of(n) not in ROLES]
         names = _region_names(_choose_features(cells, others, reserved, columns))
         unused = [name for name in others if name not in names]
-        found.append(RegionTable(cells, (ids, visits), rows, names, unused, making))
+        found.append(RegionTable(cells, (ids, visits), rows, names, unused, making, measures))
     return found
 
 
@@ -135,8 +141,7 @@ def _stack(parts: list[pd.DataFrame]) -> pd.DataFrame:
             for row in part.index
         ]
     )
-    cells.attrs = {"source": _STACKED}
-    return cells
+    return cells.rename_axis(columns=_STACKED)
 
 
 def _with_columns(cells: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
@@ -170,8 +175,8 @@ def _choose_features(
     free = [name for name in names if simplify(name) not in taken]
     if patterns is not None:
         exact = set(patterns)
-        wild = [pattern for pattern in patterns if pattern not in cells]
-        return [name for name in free if name in exact or _matches(name, wild)]
+        wild = [pattern for pattern in patterns if set(pattern) & set("*?[")]
+        return [name for name in free if {name, _short_name(name)} & exact or _matches(name, wild)]
     has_roles = any(simplify(name) in taken and not parse_region(name) for name in names)
     return choose_regions(cells, free, has_roles=has_roles)
 
@@ -190,14 +195,19 @@ def _unmatched(patterns: Sequence[str], columns: Sequence[str]) -> list[str]:
     return [p for p in patterns if p in left and not any(_matches(name, [p]) for name in columns)]
 
 
-def describe_choice(tables: Collection[RegionTable], columns: Sequence[str] | None) -> list[str]:
-    """Check that all `columns` were found, and list the unused and the unknown columns."""
-    used = [name for table in tables for name in table.names]
-    if absent := _unmatched(columns or (), used):
+def require_columns(tables: Collection[RegionTable], columns: Sequence[str]) -> None:
+    """Refuse a name or a pattern that stands for no column."""
+    absent = _unmatched(columns, [name for table in tables for name in table.names])
+    if absent:
         raise ValueError(
             f"These features are needed, but the tables lack them: {some_of(absent)}. "
             "Check their names, and that the atlas is the right one."
         )
+
+
+def describe_choice(tables: Collection[RegionTable], columns: Sequence[str] | None) -> list[str]:
+    """List the unused and the unknown columns."""
+    used = [name for table in tables for name in table.names]
     notes = []
     if columns is None and (unsure := [name for name in used if not is_region(name)]):
         notes.append(f"Columns taken for regions: {some_of(unsure, 20)}.")
@@ -221,8 +231,9 @@ def add_regions(
     found: pd.DataFrame, table: RegionTable, numbers: pd.DataFrame, modality: str
 ) -> pd.DataFrame:
     """Add a table's `numbers` to the features `found`, filling the gaps of those already there."""
-    names = [n if modality_of(n) else feature_name(modality, n) for n in table.names.values()]
-    numbers = numbers.set_axis(names, axis=1).set_axis(found.index)
+    numbers = numbers.set_axis(list(table.features(modality).values()), axis=1).set_axis(
+        found.index
+    )
     shared = numbers.columns.intersection(found.columns)
     for name in shared:
         if ((found[name] - numbers[name]).abs() > 0).any():

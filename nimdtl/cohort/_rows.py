@@ -39,8 +39,9 @@ from nimdtl._tables import (
     to_dates,
     to_numbers,
 )
+from nimdtl._utils.feature_names import some_of
 from nimdtl._utils.files import PathLike
-from nimdtl.cohort._ledger import Ledger, some_of
+from nimdtl.cohort._ledger import Ledger
 
 Table: TypeAlias = PathLike | pd.DataFrame
 
@@ -64,8 +65,7 @@ def as_cells(table: Table) -> pd.DataFrame:
         if not (isinstance(kind, np.dtype) and kind.kind in "iuf"):
             cells = frame[name].astype(object).where(frame[name].notna(), "")
             frame[name] = pd.Series(list(map(cell_text, cells)), dtype=object)
-    frame.attrs = {}
-    return frame
+    return frame.rename_axis(columns=None)
 
 
 def find_id_column(table: pd.DataFrame, preferred: str | None = None) -> str:

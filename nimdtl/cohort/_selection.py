@@ -20,8 +20,9 @@ from nimdtl._identity import (
     visit_month,
 )
 from nimdtl._tables import simplify, source_of, text_of
+from nimdtl._utils.feature_names import some_of
 from nimdtl.cohort._join import Roster, Visit
-from nimdtl.cohort._ledger import FAILED_QC, Ledger, count_reasons, some_of
+from nimdtl.cohort._ledger import FAILED_QC, Ledger, count_reasons
 from nimdtl.cohort._outcome import why_unlabelled
 from nimdtl.cohort._ratings import failed_rows
 from nimdtl.cohort._rows import label_key

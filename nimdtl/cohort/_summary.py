@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nimdtl._utils.feature_names import CLINICAL, modality_of, without_modality
-from nimdtl.cohort._ledger import count_reasons, some_of
-from nimdtl.domains import pool_name
+from nimdtl._utils.feature_names import CLINICAL, modality_of, some_of, without_modality
+from nimdtl.cohort._ledger import count_reasons
+from nimdtl.domains import FollowUp, Task, pool_name
 
 
 def summary(cohort: Any) -> str:
@@ -68,3 +68,19 @@ def _columns(cohort: Any) -> list[str]:
         "Site": described(cohort.covariates, (roles.site,) if roles.site else ()),
     }
     return [f"{what}: {which}" for what, which in lines.items() if which]
+
+
+def describe_task(cohort: Any, task: Task) -> str:
+    """Say in a line which diagnoses are told apart, and the order of all."""
+    order = " < ".join(map(pool_name, task.stages or ())) or "unknown"
+    if not task.is_timed:
+        return f"Target: {task.target} (positive); stages: {order}"
+    found = FollowUp.read(cohort.outcome, task.diagnoses)
+    months = found.months[found.rows]
+    n_unseen = (months == 0).sum()
+    unseen = f" ({n_unseen} have no later visit)" if n_unseen else ""
+    return (
+        f"At risk: {len(months)} people with {pool_name(found.at_risk)}{unseen}, of whom "
+        f"{found.event.sum()} converted; followed for up to {months.max():.0f} months; "
+        f"stages: {order}"
+    )

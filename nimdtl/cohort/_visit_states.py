@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from nimdtl._tables import cell_text, find_column, is_numeric, require_column, simplify, source_of
-from nimdtl.cohort._ledger import some_of
+from nimdtl._utils.feature_names import some_of
 from nimdtl.cohort._rows import as_values, label_key
 
 _USUAL_LABELS = (

@@ -14,7 +14,7 @@ from nimdtl._identity import (
     visit_month,
 )
 from nimdtl._tables import find_column, require_column, simplify, source_of, text_of, to_numbers
-from nimdtl.cohort._ledger import some_of
+from nimdtl._utils.feature_names import some_of
 from nimdtl.cohort._rows import dates_in
 
 MONTHS_PER_UNIT = {"days": 1 / DAYS_PER_MONTH, "months": 1.0, "years": 12.0}

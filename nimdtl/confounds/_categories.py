@@ -1,10 +1,10 @@
 """Clinical categories, such as sex or a genotype, as features."""
 
-from typing import Any, Self
+from typing import Any
 
 import pandas as pd
 
-from nimdtl._features import Coding, level_names, made_from
+from nimdtl._features import Coding, level_names
 from nimdtl._utils.feature_names import CLINICAL, feature_name, without_modality
 from nimdtl._utils.types import Floats
 from nimdtl.confounds._columns import ColumnAdjuster
@@ -20,13 +20,11 @@ class CategoryCoder(ColumnAdjuster):
     def __init__(self, categorical: Any) -> None:
         self.categorical = categorical
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Learn the categories."""
+    def _learn(self, X: Any, y: Any) -> None:
         names = as_names(self.categorical)
         self._start_fit(X, names, [])
         levels = pd.DataFrame({name: level_names(X[name]) for name in names}, dtype="category")
         self.coding_ = Coding.fit(levels)
-        return self
 
     def _adjust(self, values: Floats, table: pd.DataFrame) -> Floats:
         return values
@@ -38,13 +36,10 @@ class CategoryCoder(ColumnAdjuster):
             for level in (levels or [])[1:]
         ]
 
-    def transform(self, X: Any) -> pd.DataFrame:
-        """The other columns, and then the indicators."""
-        others = super().transform(X)
+    def _transform(self, X: Any) -> pd.DataFrame:
+        others = super()._transform(X)
         coded = pd.DataFrame(self.coding_.unscaled(X), others.index, self._indicators())
-        table = pd.concat([others, coded], axis=1)
-        table.attrs = others.attrs
-        return made_from(table, others)
+        return pd.concat([others, coded], axis=1)
 
     def get_feature_names_out(self, input_features: Any = None) -> Any:
         """Name the output's columns."""

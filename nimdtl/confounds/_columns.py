@@ -1,6 +1,6 @@
 """Finding confounds among a table's columns, and the base class of adjustments."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -8,30 +8,11 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from nimdtl._features import Change, made_from, numbers_in, take_columns
+from nimdtl._composite import Screened, columns_named
+from nimdtl._features import gap_notes, take_columns
 from nimdtl._tables import simplify
-from nimdtl._utils.feature_names import CLINICAL, modality_of, without_modality
+from nimdtl._utils.feature_names import CLINICAL, CONFOUND, SITE, modality_of, without_modality
 from nimdtl._utils.types import Floats
-from nimdtl.base import in_fitted_order
-from nimdtl.domains import impossible_values
-
-# The largest missing fraction. It exceeds a cohort's limit, since a fold's fraction varies.
-_MOST_GAPS = 0.4
-
-
-def require_usable(name: Any, column: pd.Series, rows: str = "training rows") -> None:
-    """Refuse a confound with too many missing values, or with an impossible one."""
-    if (gaps := column.isna().sum()) > max(_MOST_GAPS * len(column), 2):
-        raise ValueError(
-            f"The column {name!r} is empty in {gaps} of {len(column)} {rows}, so its "
-            "effect cannot be learnt. Fill it in, or leave out these rows or the column."
-        )
-    if pd.api.types.is_numeric_dtype(column):
-        values = column.to_numpy(float, na_value=np.nan)
-        if (wrong := values[impossible_values(name, values)]).size:
-            raise ValueError(
-                f"The column {name!r} cannot hold {wrong[0]:g}. Use NaN for a missing value."
-            )
 
 
 def _study_name(column: Any) -> str:
@@ -39,8 +20,36 @@ def _study_name(column: Any) -> str:
     return simplify(without_modality(column, CLINICAL).partition("=")[0])
 
 
-class ColumnAdjuster(TransformerMixin, BaseEstimator):
+class ColumnAdjuster(Screened, TransformerMixin, BaseEstimator):
     """Changes a table's numeric columns according to the values in its named ones."""
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn the adjustment of each feature.
+
+        Parameters
+        ----------
+        X : DataFrame
+            The features, beside the columns that the settings name.
+        y : array-like of shape (scans,), optional
+            The diagnoses, whose effect is then kept.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
+        screen = None
+        if isinstance(X, pd.DataFrame):
+            screen, X, _ = self._fit_screen(
+                X, columns_named(self, "confounds", "covariates", "site")
+            )
+            gap_notes(X.filter(columns_named(self, "confounds")), y)
+        self._learn(X, y)
+        self.screen_ = screen
+        return self
+
+    def _learn(self, X: Any, y: Any) -> None:
+        raise NotImplementedError
 
     def _start_fit(self, X: Any, used: list[Any], kept: list[Any]) -> Floats:
         """Note the columns; `used` ones are dropped from the output, and `kept` ones passed on."""
@@ -51,22 +60,22 @@ class ColumnAdjuster(TransformerMixin, BaseEstimator):
                 "the features and these columns."
             )
         validate_data(self, X, skip_check_array=True)
+        self.screen_ = None
         X = pd.DataFrame(X).infer_objects()
         dtypes = zip(X.columns.tolist(), X.dtypes.tolist(), strict=True)
         numeric = [name for name, dtype in dtypes if dtype.kind in "fiu"]
         # A clinical feature that is also a confound is not adjusted: it would become constant.
         named = set(map(_study_name, used + kept))
         spared = [n for n in numeric if modality_of(n) == CLINICAL and _study_name(n) in named]
-        untouched = {*used, *kept, *spared}
+        untouched = {
+            *used,
+            *kept,
+            *spared,
+            *(n for n in numeric if modality_of(n) in (CONFOUND, SITE)),
+        }
         self.features_ = [name for name in numeric if name not in untouched]
         self.columns_out_ = [name for name in X.columns.tolist() if name not in used]
-        values = take_columns(X, self.features_).to_numpy(float, na_value=np.nan)
-        if np.isinf(values).any():
-            name = self.features_[np.isinf(values).any(axis=0).argmax()]
-            raise ValueError(
-                f"The feature {name!r} holds an infinite value. Use NaN for a missing value."
-            )
-        return values
+        return take_columns(X, self.features_).to_numpy(float, na_value=np.nan)
 
     def _adjust(self, values: Floats, table: pd.DataFrame) -> Floats:
         raise NotImplementedError
@@ -85,18 +94,19 @@ class ColumnAdjuster(TransformerMixin, BaseEstimator):
             The adjusted features, without the columns whose effect was removed.
         """
         check_is_fitted(self)
-        X = validate_data(self, in_fitted_order(self, X), reset=False, skip_check_array=True)
+        return self._transform(self._screened(X))
+
+    def _transform(self, X: Any) -> pd.DataFrame:
+        X = validate_data(self, X, reset=False, skip_check_array=True)
         X = X if isinstance(X, pd.DataFrame) else pd.DataFrame(X)
         features = take_columns(X, self.features_)
-        measured = numbers_in(features)
-        values = self._adjust(measured, X)
+        values = self._adjust(features.to_numpy(float, na_value=np.nan), X)
         table = pd.DataFrame(values, X.index, features.columns, copy=False)
         adjusted = set(self.features_)
         if others := [name for name in self.columns_out_ if name not in adjusted]:
             table = pd.concat([table, take_columns(X, others)], axis=1)
             table = take_columns(table, self.columns_out_)
-        table.attrs = X.attrs
-        return made_from(table, X, Change(self.features_, measured, values.copy()))
+        return table
 
     def slopes(self, X: pd.DataFrame) -> pd.DataFrame:
         """Give the change in each adjusted value per unit of the value itself.

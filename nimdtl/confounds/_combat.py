@@ -1,18 +1,18 @@
 """ComBat (Johnson, Li and Rabinovic 2007), as a fit and a transform."""
 
 import warnings
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from nimdtl._features import Coding, least_squares, less_fit, level_names, take_columns
+from nimdtl._utils.parameters import check_choice
 from nimdtl._utils.types import Floats
-from nimdtl._utils.warnings import refuse_rows, tolerating_unlike_rows
-from nimdtl.base import check_choice
 from nimdtl.confounds._columns import ColumnAdjuster
 from nimdtl.confounds._disease import without_disease
 from nimdtl.domains import as_names
+from nimdtl.exceptions import UnseenSiteWarning
 
 _MIN_FEATURES_FOR_PRIOR = 3
 # Relative to the pooled variance. Anything smaller is rounding error.
@@ -60,8 +60,8 @@ class ComBat(ColumnAdjuster):
     covariates : list of str, optional
         Columns whose effects are to be kept, such as age. They pass through unchanged.
     unseen : {"error", "keep"}, default="error"
-        For a row whose site is empty or was not in training: refuse it, or leave it as it is,
-        with a warning. Its site's effect is never estimated from the other rows in the call.
+        For a row whose site was not in training, or is empty though none was there: refuse it, or
+        leave it as it is. Its site's effect is never estimated from the other rows in the call.
 
     Attributes
     ----------
@@ -87,21 +87,7 @@ class ComBat(ColumnAdjuster):
         self.covariates = covariates
         self.unseen = unseen
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Learn each site's shift and scale.
-
-        Parameters
-        ----------
-        X : DataFrame
-            The features, beside the columns that the settings name.
-        y : array-like of shape (scans,), optional
-            The diagnoses, whose effect is then kept.
-
-        Returns
-        -------
-        self
-            The fitted estimator.
-        """
+    def _learn(self, X: Any, y: Any) -> None:
         check_choice("unseen", self.unseen, ("error", "keep"))
         preserved = as_names(self.covariates)
         values = self._start_fit(X, [self.site], preserved)
@@ -138,27 +124,6 @@ class ComBat(ColumnAdjuster):
         self.shift_, self.variance_ = map(np.array, zip(*posteriors, strict=True))
         # A feature that is constant within each site has only a site effect, so none is shrunk.
         self.shift_[:, ~varies] = mean[:, ~varies]
-        return self
-
-    def fit_transform(self, X: Any, y: Any = None, **fit_params: Any) -> pd.DataFrame:
-        """Learn the sites' effects, and remove them. A row with no site is left as it is.
-
-        Parameters
-        ----------
-        X : DataFrame
-            The features, beside the columns that the settings name.
-        y : array-like of shape (scans,), optional
-            The diagnoses, whose effect is then kept.
-        **fit_params : dict
-            Not used.
-
-        Returns
-        -------
-        DataFrame
-            The adjusted features, without the site.
-        """
-        with tolerating_unlike_rows():
-            return self.fit(X, y).transform(X)
 
     def _site_of(self, table: pd.DataFrame) -> Any:
         """Each row's position in `sites_`, or -1."""
@@ -171,16 +136,10 @@ class ComBat(ColumnAdjuster):
 
     def _adjust(self, values: Floats, table: pd.DataFrame) -> Floats:
         site = self._site_of(table)
-        if (site < 0).any() and self.unseen == "error":
-            cause = (
-                "The site is empty or was not in training. Check its spelling; for a new site, "
-                "use `nimdtl adapt`."
-            )
-            refuse_rows(np.where(site < 0, cause, ""), table.index)
-        elif (site < 0).any():
-            names = level_names(table[self.site])
-            problem = f"The sites {sorted(set(map(str, names[site < 0])))} were not in training"
-            warnings.warn(f"{problem}: their scans are left as they are.", stacklevel=2)
+        unseen = sorted(set(level_names(table[self.site])[site < 0]) - {None})
+        if unseen:
+            message = f"The sites {unseen} were not in training: their scans are left as they are."
+            warnings.warn(message, UnseenSiteWarning, stacklevel=2)
         expected = np.einsum("ik,kj->ij", self.coding_(table), self.coef_)
         expected += self.mean_
         harmonised = np.subtract(values, expected, order="C")

@@ -1,61 +1,110 @@
 """The adjustment that decoders, `compare` and the command line put before a model."""
 
-from dataclasses import replace
-from itertools import takewhile
-from typing import Any
+from collections.abc import Iterable
+from functools import wraps
+from typing import Any, Self
 
 import pandas as pd
-from sklearn import get_config
 from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import Pipeline
+from sklearn.utils.metaestimators import available_if
 
 from nimdtl._composite import (
-    allowing_follow_ups,
+    OuterModel,
+    columns_named,
+    final_step,
     fit_with_people,
     parts_of,
+    plain_score,
     positive_class,
-    roles_of,
-    steps_of,
 )
-from nimdtl._features import Norms
+from nimdtl._features import Norms, Screen, is_category
 from nimdtl._utils.types import Floats
-from nimdtl._utils.warnings import unchecked_rows
-from nimdtl.base import conversion_risk
 from nimdtl.confounds._categories import CategoryCoder
+from nimdtl.confounds._columns import ColumnAdjuster
 from nimdtl.confounds._combat import ComBat
 from nimdtl.confounds._regressor import ConfoundRegressor
-from nimdtl.domains import Roles, as_names, people_of, person_codes
+from nimdtl.domains import Roles, as_names
 
 
-class AdjustedPipeline(Pipeline):
-    """A pipeline that takes `groups` and gives `predict_risk`, as the classifier in it does."""
+def adjustments(confounds: Any, site: Any, categorical: Any) -> list[tuple[str, ColumnAdjuster]]:
+    """The named steps that remove the site and then the confounds, and code clinical categories."""
+    names = as_names(confounds)
+    steps: list[tuple[str, ColumnAdjuster]] = []
+    if site is not None:
+        steps.append(("combat", ComBat(site, covariates=names)))
+    if names:
+        steps.append(("confounds", ConfoundRegressor(names)))
+    if as_names(categorical):
+        steps.append(("categories", CategoryCoder(as_names(categorical))))
+    return steps
 
-    def fit(self, X: Any, y: Any = None, **params: Any) -> Any:
-        """Fit the adjustments and the model."""
-        if params.keys() == {"groups"} and not get_config()["enable_metadata_routing"]:
-            if params["groups"] is not None:
-                return fit_with_people(self, X, y, params["groups"])
-            params = {}
-        super().fit(X, y, **params)
-        groups = next((one for name, one in params.items() if name.endswith("groups")), None)
-        self._learn_norms(X, y, groups)
+
+def fit_adjustments(steps: Iterable[ColumnAdjuster], X: Any, y: Any) -> Any:
+    """Fit each step on screened rows, and return the adjusted table."""
+    for step in steps:
+        step._learn(X, y)
+        X = step._transform(X)
+    return X
+
+
+def clinical_categories(table: Any, clinical: Iterable[Any]) -> list[Any]:
+    """Those of a table's clinical columns, named or prefixed, that are not numbers."""
+    if not isinstance(table, pd.DataFrame):
+        return []
+    names = Roles(clinical=tuple(clinical)).over(table).clinical
+    return [name for name in names if "=" not in str(name) and is_category(name, table[name])]
+
+
+def _screening(method: str) -> Any:
+    """A method of `Pipeline`, for the rows that pass the screen."""
+
+    @available_if(lambda self: hasattr(self.steps[-1][1], method))
+    @wraps(getattr(Pipeline, method))
+    def screened(self: Any, X: Any, *args: Any, **params: Any) -> Any:
+        return getattr(Pipeline, method)(self, self._screened(X), *args, **params)
+
+    return screened
+
+
+class AdjustedPipeline(OuterModel, Pipeline):
+    """Checks the raw values, adjusts them, and hands them to a plain estimator."""
+
+    predict = _screening("predict")
+    predict_proba = _screening("predict_proba")
+    predict_log_proba = _screening("predict_log_proba")
+    decision_function = _screening("decision_function")
+    score = _screening("score")
+
+    @classmethod
+    def around(cls, steps: list[Any], screen: Screen | None, norms: Norms | None) -> Self:
+        """A pipeline of steps that are fitted already."""
+        model = cls(steps)
+        model.screen_, model.norms_ = screen, norms
+        return model
+
+    def fit(self, X: Any, y: Any = None, groups: Any = None, **params: Any) -> Self:
+        """Fit the adjustments and the model. Other parameters go to the model."""
+        for name in [name for name in params if name.endswith("__groups")]:
+            groups = params.pop(name)
+        prefix = f"{self.steps[-1][0]}__"
+        return self._fit_outer(
+            X, y, groups, **{k.removeprefix(prefix): v for k, v in params.items()}
+        )
+
+    def _fit_plain(
+        self, X: Any, y: Any, people: Any, roles: Roles | None = None, **params: Any
+    ) -> Self:
+        self.screen_ = self.norms_ = None
+        if not require_all_or_none(self, roles or Roles()):
+            raise ValueError("Name the cohort's confounds and site in `adjusted` too.")
+        *steps, last = (step for _, step in self.steps)
+        X = fit_adjustments(steps, X, y)
+        if params:
+            last.fit(X, y, **params)
+        else:
+            fit_with_people(last, X, y, people, screened=True)
         return self
-
-    def _learn_norms(self, X: Any, y: Any, groups: Any) -> None:
-        """Fit the norms on the table before the confounds are removed and dropped."""
-        *steps, model = steps_of(self)
-        if not hasattr(model, "norms_") or not isinstance(X, pd.DataFrame):
-            return
-        confounds = roles_of(self).confounds
-        sites = list(takewhile(lambda step: isinstance(step, ComBat), steps))
-        if len(sites) == len(steps):
-            return
-        people = person_codes(people_of(X, groups, y), len(X))
-        with unchecked_rows():
-            for step in sites:
-                X = step.transform(X)
-        norms = Norms.fit(X, y, people, model.stages_[0], confounds)
-        model.norms_ = norms and replace(norms, steps_after=len(steps) - len(sites))
 
     @property
     def pos_label_(self) -> Any:
@@ -65,9 +114,21 @@ class AdjustedPipeline(Pipeline):
     def predict_risk(self, X: Any, months: Any = None) -> Floats:
         """The probability of `pos_label_`, or else that of converting by these months."""
         if not hasattr(self, "classes_"):
-            return conversion_risk(self, X, months)
-        with allowing_follow_ups():
-            return self.predict_proba(X)[:, int(self.classes_[1] == self.pos_label_)]
+            last, X = final_step(self, X)
+            return last.hazard_.risk(plain_score(last, X), months)
+        return self.predict_proba(X)[:, int(self.classes_[1] == self.pos_label_)]
+
+
+def require_all_or_none(model: Any, roles: Roles) -> bool:
+    """Whether a model removes the confounds and the site itself. It must not remove only some."""
+    own = columns_named(model, "confounds", "site")
+    left = [name for name in roles.nuisance if name not in own]
+    if left and len(left) < len(roles.nuisance):
+        raise ValueError(
+            f"The model removes {list(own)} itself, but not the cohort's {left}. "
+            "Name the confounds and the site in one place."
+        )
+    return not left
 
 
 def adjusted(
@@ -100,14 +161,7 @@ def adjusted(
     >>> list(adjusted(StageTransferClassifier(), ["age", "sex"], "site").named_steps)
     ['combat', 'confounds', 'model']
     """
-    names = as_names(confounds)
-    steps: list[tuple[str, Any]] = []
-    if site is not None:
-        steps.append(("combat", ComBat(site, covariates=names)))
-    if names:
-        steps.append(("confounds", ConfoundRegressor(names)))
-    if as_names(categorical):
-        steps.append(("categories", CategoryCoder(as_names(categorical))))
+    steps = adjustments(confounds, site, categorical)
     return AdjustedPipeline([*steps, ("model", estimator)]) if steps else estimator
 
 
@@ -116,19 +170,11 @@ def adjusted_for(estimator: Any, roles: Roles, table: pd.DataFrame) -> Any:
 
     Steps that the estimator already has are not added.
     """
-    own = roles_of(estimator).nuisance
-    left = [name for name in roles.nuisance if name not in own]
-    if 0 < len(left) < len(roles.nuisance):
-        raise ValueError(
-            f"The model removes {list(own)} itself, but not the cohort's {left}. "
-            "Name the confounds and the site in one place."
-        )
-    named = {*roles.over(table).clinical, *Roles.attached_to(table).clinical} - {*own, *left}
-    clinical = table[[name for name in table if name in named]]
-    text = list(clinical.select_dtypes(exclude=["number", "bool"]))
+    own = columns_named(estimator, "confounds", "site")
+    text = [name for name in clinical_categories(table, roles.clinical) if name not in own]
     if any(isinstance(part, ColumnTransformer | CategoryCoder) for part in parts_of(estimator)):
         text = []
-    if left:
+    if not require_all_or_none(estimator, roles):
         return adjusted(estimator, list(roles.confounds), roles.site, text)
     if text and isinstance(estimator, AdjustedPipeline):
         coded = adjusted(estimator[-1], categorical=text)

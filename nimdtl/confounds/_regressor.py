@@ -1,14 +1,14 @@
 """Linear removal of confounds such as age, sex and head size."""
 
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from nimdtl._features import Coding, least_squares, take_columns
+from nimdtl._utils.parameters import check_choice
 from nimdtl._utils.types import Floats
-from nimdtl.base import check_choice
-from nimdtl.confounds._columns import ColumnAdjuster, require_usable
+from nimdtl.confounds._columns import ColumnAdjuster
 from nimdtl.confounds._disease import without_disease
 from nimdtl.domains import as_labels, as_names, resolve_stages
 
@@ -22,7 +22,7 @@ class ConfoundRegressor(ColumnAdjuster):
     ----------
     confounds : list of str
         Columns of `X`. Text columns are categories, and so are the codes of a site. A missing
-        value gets no adjustment. A category that training did not have is refused.
+        value gets no adjustment.
     stages : list, optional
         All diagnoses, from healthy to ill, for ``reference="healthiest"``.
     reference : {"all", "healthiest"}, default="all"
@@ -49,27 +49,11 @@ class ConfoundRegressor(ColumnAdjuster):
         self.stages = stages
         self.reference = reference
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Learn the confounds' effect on each feature.
-
-        Parameters
-        ----------
-        X : DataFrame
-            The features, beside the columns that the settings name.
-        y : array-like of shape (scans,), optional
-            The diagnoses, whose effect is then kept.
-
-        Returns
-        -------
-        self
-            The fitted estimator.
-        """
+    def _learn(self, X: Any, y: Any) -> None:
         check_choice("reference", self.reference, ("all", "healthiest"))
         confounds = as_names(self.confounds)
         values = self._start_fit(X, confounds, [])
         table = take_columns(pd.DataFrame(X), confounds)
-        for name, column in table.items():
-            require_usable(name, column)
         self.coding_ = Coding.fit(table)
         design = np.column_stack([np.ones(len(values)), self.coding_(X)])
         whose = "X"
@@ -87,7 +71,6 @@ class ConfoundRegressor(ColumnAdjuster):
                 f"{confounds}. Use fewer confounds."
             )
         self.coef_ = least_squares(design, values)[1:]
-        return self
 
     def _adjust(self, values: Floats, table: pd.DataFrame) -> Floats:
         return values - np.einsum("ik,kj->ij", self.coding_(table), self.coef_)

@@ -5,7 +5,7 @@ sample, so that cohorts with different seeds come from the same population.
 """
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -53,12 +53,13 @@ _N_NETWORKS = 7
 
 @dataclass(frozen=True)
 class Population:
-    """A scan is `means[stage] + loadings @ independent standard normals`."""
+    """A scan is `means[stage] + loadings @ independent standard normals`, in SDs around `sizes`."""
 
     names: tuple[str, ...]
     means: NDArray[np.float64]
     loadings: sparse.csr_array
     direction: NDArray[np.float64]
+    sizes: NDArray[np.float64]
 
 
 def _region_names(n_regions: int) -> list[str]:
@@ -73,6 +74,14 @@ def _region_names(n_regions: int) -> list[str]:
         affected, spared = affected[1:], spared[3:]
     kept = set([f"{side} {structure}" for structure in order for side in _SIDES][:n_regions])
     return [*(name for name in known if name in kept), *extra][:n_regions]
+
+
+@cache
+def _millilitres() -> dict[str, float]:
+    """The size of each of CerebrA's regions."""
+    atlas = load_atlas("cerebra")
+    voxels = np.bincount(atlas.positions[::2, ::2, ::2].ravel())[1:]
+    return dict(zip(atlas.names, 8 * voxels / 1000, strict=True))
 
 
 def _structure(region: str) -> str:
@@ -127,7 +136,7 @@ def make_population(
     rng = np.random.default_rng(0)
     regions = _region_names(n_regions)
     names = regions
-    if len(modalities) > 1:
+    if modalities != ("gm",):
         names = [feature_name(modality, region) for modality in modalities for region in regions]
     loadings = _loadings(regions, len(modalities), rng)
 
@@ -149,4 +158,9 @@ def make_population(
         means[outer] = middle + np.outer([-0.5, 0.5], unrelated)
     elif scenario == "noise":
         scale = 0.0
-    return Population(tuple(names), scale * means, loadings, scale * direction)
+    sizes = [
+        _millilitres().get(region, 5.0) if one == "gm" else 1.0
+        for one in modalities
+        for region in regions
+    ]
+    return Population(tuple(names), scale * means, loadings, scale * direction, np.array(sizes))

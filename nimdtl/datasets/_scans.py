@@ -86,10 +86,9 @@ def write_scans(
 
 def _gains(cohort: SimulatedCohort, modality: str, atlas: Atlas) -> NDArray[np.float64]:
     """Each scan's factor for the tissue outside the atlas, then for each of its regions."""
-    table = cohort.X
-    if len(cohort.modalities) > 1:
-        own = [column for column in table if modality_of(column) == modality]
-        table = table[own].rename(columns=lambda column: without_modality(column, modality))
+    table = cohort.X / cohort.healthy
+    own = [column for column in table if modality_of(column) in ("", modality)]
+    table = table[own].rename(columns=lambda column: without_modality(column, modality))
     position = table.columns.get_indexer(["", *atlas.names])
     values = table.to_numpy()
     # The position -1, of a region that is not simulated, picks the scan's mean.

@@ -31,8 +31,8 @@ class SimulatedCohort:
     ----------
     X : DataFrame
         One row per scan, indexed by ``participant_id`` (and by ``session_id`` where people can
-        have several scans). A value is a fraction of the region's healthy mean. With two
-        modalities the columns are named like ``gm__Left Hippocampus``.
+        have several scans). Grey matter is in mL, and FDG is 1 in a healthy region. With FDG, the
+        columns are named like ``fdg__Left Hippocampus``.
     participants : DataFrame
         ``diagnosis``, ``age``, ``sex``, ``icv`` (head size, mL) and ``site``, indexed as `X` is.
     effect : Series
@@ -48,6 +48,8 @@ class SimulatedCohort:
     conversion : Series
         By person, the true months from the first scan to the next diagnosis: MCI for NC, dementia
         for MCI, and infinite for AD. It is at most 36 for pMCI, and over 36 for sMCI.
+    healthy : Series
+        Each column's mean in a healthy population.
 
     Examples
     --------
@@ -66,6 +68,7 @@ class SimulatedCohort:
     target: tuple[str, ...] = STAGES[1:3]
     stages: tuple[str, ...] = STAGES
     conversion: pd.Series = field(default_factory=pd.Series)
+    healthy: pd.Series = field(default_factory=pd.Series)
 
     @property
     def y(self) -> pd.Series:
@@ -201,13 +204,18 @@ def make_cohort(
         participants = participants.droplevel("session_id")
     columns = pd.Index(population.names)
     return SimulatedCohort(
-        X=pd.DataFrame(1 + _RELATIVE_SD * values, index=participants.index, columns=columns),
+        X=pd.DataFrame(
+            population.sizes * (1 + _RELATIVE_SD * values),
+            index=participants.index,
+            columns=columns,
+        ),
         participants=participants,
         effect=pd.Series(population.means[2] - population.means[1], index=columns),
-        direction=pd.Series(population.direction / _RELATIVE_SD, index=columns),
+        direction=pd.Series(population.direction / _RELATIVE_SD / population.sizes, index=columns),
         best_auc=0.5 if scenario == "noise" else best_auc,
         modalities=modalities,
         conversion=conversion,
+        healthy=pd.Series(population.sizes, index=columns),
     )
 
 

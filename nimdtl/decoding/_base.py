@@ -12,19 +12,21 @@ from sklearn.utils.validation import check_is_fitted
 
 from nimdtl._composite import (
     columns_named,
-    find_attribute,
     fit_with_people,
     orientation,
     positive_score,
     roles_of,
+    screen_of,
+    with_provenance,
 )
 from nimdtl._utils.feature_names import modality_of
 from nimdtl._utils.types import Floats, Mask
 from nimdtl.base import pattern_intervals, region_centres, region_effects
-from nimdtl.cohort import Cohort, as_cohort, making_in
+from nimdtl.cohort import Cohort, as_cohort, provenance_of
 from nimdtl.confounds import adjusted, adjusted_for
 from nimdtl.decoding._signature import resolve_signature_images
-from nimdtl.domains import Roles, leaving_values_to_model, people_of, person_codes
+from nimdtl.domains import Roles, person_codes
+from nimdtl.maskers import for_models
 
 
 def roles_beside_scans(estimator: Any, clinical: Any, X: Any) -> Roles:
@@ -45,7 +47,7 @@ def fit_masker(masker: Any, cohort: Cohort) -> Any:
             "This masker would scale each scan by the others in the call. "
             "Set its `standardize` to None and its `detrend` to False."
         )
-    return masker.fit()
+    return for_models(masker).fit()
 
 
 def _require_scans(cohort: Cohort) -> None:
@@ -87,12 +89,10 @@ class BaseDecoder(BaseEstimator, ABC):
         settings = self.get_params(deep=False)
         if self._model is None:
             return clone(settings["estimator"])
-        model = self._model(**{name: settings[name] for name in self._model().get_params()})
+        model = self._model(
+            **{name: settings[name] for name in settings.keys() & self._model().get_params()}
+        )
         return adjusted(clone(model), settings["confounds"], settings["site"])
-
-    @abstractmethod
-    def _outcome_of(self, cohort: Cohort) -> Any:
-        """What the model is fitted to."""
 
     @abstractmethod
     def _note_task(self, model: Any, y: Any) -> tuple[Mask, Any]:
@@ -120,7 +120,7 @@ class BaseDecoder(BaseEstimator, ABC):
             The regions and the other columns, for `fit_table`.
         """
         masker, cohort = self._read(X)
-        return masker, cohort.X
+        return masker, cohort.table.rename(columns=cohort.roles.prefixed)
 
     def features(self, X: Any) -> pd.DataFrame:
         """Measure scans for the fitted model.
@@ -138,10 +138,9 @@ class BaseDecoder(BaseEstimator, ABC):
         check_is_fitted(self)
         measured = set(self.masker_.get_feature_names_out())
         roles = self.roles_.over(name for name in self.columns_in_ if name not in measured)
-        with leaving_values_to_model(find_attribute(self.estimator_, "limits_") is not None):
-            cohort = as_cohort(X, roles=roles, masker=self.masker_)
+        cohort = as_cohort(X, roles=roles, masker=self.masker_, check_values=False)
         _require_scans(cohort)
-        return cohort.extract(self.masker_, like=self.making_).X[self.columns_in_]
+        return cohort.extract(self.masker_, like=self.making_).table[self.columns_in_]
 
     @property
     def roles_(self) -> Roles:
@@ -172,18 +171,18 @@ class BaseDecoder(BaseEstimator, ABC):
         if (X.y if isinstance(X, Cohort) else y) is None:
             raise ValueError("`fit` needs diagnoses: give `y`, or a Cohort read with `diagnosis`.")
         masker, cohort = self._read(X, y, groups)
-        return self.fit_table(masker, cohort.X, self._outcome_of(cohort), cohort.groups)
+        return self.fit_table(masker, cohort)
 
-    def fit_table(self, masker: Any, table: pd.DataFrame, y: Any, groups: Any = None) -> Self:
+    def fit_table(self, masker: Any, table: Any, y: Any = None, groups: Any = None) -> Self:
         """Fit on scans that were read already.
 
         Parameters
         ----------
         masker : masker
             The fitted masker from `extract`.
-        table : DataFrame
-            The table from `extract`.
-        y, groups : array-like of shape (scans,)
+        table : DataFrame or Cohort
+            The table from `extract`, or an extracted cohort, which also says how scans were made.
+        y, groups : array-like of shape (scans,), optional
             As for `fit`.
 
         Returns
@@ -191,18 +190,21 @@ class BaseDecoder(BaseEstimator, ABC):
         self
             The fitted decoder.
         """
-        if len(table) != len(y):
-            raise ValueError(f"There are {len(table)} scans for {len(y)} diagnoses. Give one each.")
-        model = adjusted_for(self.table_estimator(), Roles.attached_to(table), table)
-        people = people_of(table, groups, y)
+        model = self.table_estimator()
+        roles = roles_beside_scans(model, self.covariates, table)
+        cohort = as_cohort(table, y, groups, roles=roles, check_values=False)
+        table, y, people = cohort.table, cohort.outcome, cohort.groups
+        model = adjusted_for(model, cohort.roles, table)
         resolve_signature_images(model, masker)
+        with_provenance(model, provenance_of(masker) | cohort.provenance)
         model = fit_with_people(model, table, y, people)
         rows, positive = self._note_task(model, y)
         self.masker_, self.estimator_ = masker, model
         self.columns_in_ = table.columns.tolist()
-        self.making_ = making_in(table)
+        self.making_ = cohort.making
         regions = list(masker.get_feature_names_out())
         people = person_codes(people, len(table))
+        table = screen_of(model).read(table).table if screen_of(model) else table
         effects = region_effects(model, table, rows, regions=regions, positive=positive)
         ends = pattern_intervals(model, table, rows, people, effects["pattern"], positive)
         self.regions_ = effects.join(ends)

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 
-from nimdtl._composite import allowing_follow_ups, find_attribute, require_two_classes
+from nimdtl._composite import find_attribute, require_two_classes
 from nimdtl._utils.types import Floats, Mask
 from nimdtl.cohort import Cohort
 from nimdtl.decoding._base import BaseDecoder, if_model_has
@@ -65,9 +65,6 @@ class Decoder(ClassifierMixin, BaseDecoder):
         tags.classifier_tags.multi_class = False
         return tags
 
-    def _outcome_of(self, cohort: Cohort) -> Any:
-        return cohort.y
-
     def _note_task(self, model: Any, y: Any) -> tuple[Mask, Any]:
         require_two_classes(model)
         target = find_attribute(model, "target_") or resolve_target(y)
@@ -121,8 +118,7 @@ class Decoder(ClassifierMixin, BaseDecoder):
         ndarray of shape (scans,)
             The probability of `pos_label_`.
         """
-        with allowing_follow_ups():
-            return self.predict_proba(X)[:, int(self.classes_[1] == self.pos_label_)]
+        return self.predict_proba(X)[:, int(self.classes_[1] == self.pos_label_)]
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Measure the accuracy on the scans that are in the target.

@@ -48,7 +48,7 @@ def _documented(decoder: type[Documented]) -> type[Documented]:
     classifier: Any = decoder._model
     text = getdoc(classifier) or ""
     decoder.__doc__ = (decoder.__doc__ or "") + _SECTIONS.format(
-        parameters=text.partition("Parameters\n----------\n")[2].partition("\n\n")[0],
+        parameters=text.partition("Parameters\n----------\n")[2].partition("\nmeasure :")[0],
         classifier=classifier.__name__,
         decoder=decoder.__name__,
     )
@@ -189,7 +189,7 @@ class StageTransferDecoder(Decoder):
         auxiliary: Any = None,
         *,
         prior: float | str | None = None,
-        signature: Any = "alzheimer",
+        signature: Any = "auto",
         confounds: Any = None,
         site: str | None = None,
         covariates: Any = None,

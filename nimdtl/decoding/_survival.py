@@ -2,11 +2,9 @@
 
 from typing import Any
 
-from nimdtl._composite import find_attribute
+from nimdtl._composite import final_step, find_attribute, plain_score
 from nimdtl._utils.types import Floats, Mask
-from nimdtl.base import conversion_risk
 from nimdtl.classifiers import StageTransferSurvival
-from nimdtl.cohort import Cohort
 from nimdtl.decoding._base import BaseDecoder
 from nimdtl.domains import FollowUp
 
@@ -47,9 +45,6 @@ class SurvivalDecoder(BaseDecoder):
         self.estimator = estimator
         self.covariates = covariates
 
-    def _outcome_of(self, cohort: Cohort) -> Any:
-        return cohort.outcome
-
     def _note_task(self, model: Any, y: Any) -> tuple[Mask, Any]:
         return FollowUp.read(y, find_attribute(model, "at_risk_")).rows, None
 
@@ -75,8 +70,8 @@ class SurvivalDecoder(BaseDecoder):
         ndarray of shape (scans,) or (scans, months)
             It assumes that the person is at risk at the scan, and lives until that month.
         """
-        table = self.features(X)
-        return conversion_risk(self.estimator_, table, months)
+        last, table = final_step(self, X)
+        return last.hazard_.risk(plain_score(last, table), months)
 
     def score(self, X: Any, y: Any = None) -> float:
         """Measure Harrell's C-index on the scans at risk.
@@ -148,7 +143,7 @@ class StageTransferSurvivalDecoder(SurvivalDecoder):
         stages: Any = None,
         auxiliary: Any = None,
         *,
-        signature: Any = "alzheimer",
+        signature: Any = "auto",
         alpha: float | None = None,
         tol: float = 0.01,
         confounds: Any = None,

@@ -60,6 +60,8 @@ class Domains:
     auxiliary : dict
         The auxiliary tasks under each rule. `take` leaves them as they are, so that every
         inner fold has the same ones.
+    diagnoses : tuple
+        The user's own names of the target's diagnoses, where `labels` stand in for them.
 
     Examples
     --------
@@ -76,6 +78,7 @@ class Domains:
     stages: list[Pool]
     contrast: Contrast
     auxiliary: dict[Rule, list[Contrast]]
+    diagnoses: Pool = ()
 
     @classmethod
     def build(
@@ -94,7 +97,7 @@ class Domains:
             order = list(contrast)  # Tasks that the user names need no order.
         else:
             order = resolve_stages(y, stages, contrast)
-        domains = cls(label, person, as_pool(found), order, contrast, {})
+        domains = cls(label, person, as_pool(found), order, contrast, {}, sum(contrast, ()))
         domains._require_people(contrast, "target")
         rules: tuple[Rule, ...] = ("mdtl", "rmltfl", "transport")
         if auxiliary is None:

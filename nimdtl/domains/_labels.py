@@ -1,5 +1,6 @@
 """Diagnoses, the contrasts between them, and their order from healthy to ill."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import combinations, product
@@ -25,6 +26,9 @@ _USUAL_STAGES = (
     ("ad", "dementia", "demented"),
 )
 _USUAL_RANK = {name: rank for rank, names in enumerate(_USUAL_STAGES) for name in names}
+# Their letters alone, with names that say the disease but have no rank. Numbers have no letters.
+_CONTINUUM = {name.replace("-", "") for name in _USUAL_RANK} | {"", "true", "false", "cdr"}
+_CONTINUUM |= {"alzheimer", "alzheimers", "converted", "cu", "scd", "amci", "normal", "healthy"}
 # The orders that are certain. That of early MCI and progressive MCI, for example, is not.
 _SURE_STEP = (0, 1, 2, 2, 2, 3)
 _OF_ONSET = ("emci", "e-mci", "lmci", "l-mci")
@@ -142,6 +146,12 @@ class Contrast:
 
 def _usual_name(label: Any) -> str:
     return str(label).strip().lower()
+
+
+def on_continuum(labels: Iterable[Any]) -> bool:
+    """Whether all are numbers, such as CDR's, or names of stages of Alzheimer's disease."""
+    names = (re.sub("[^a-z]", "", _usual_name(label)) for label in labels)
+    return all(name in _CONTINUUM for name in names)
 
 
 def _surely_precedes(first: Any, second: Any) -> bool:

@@ -1,6 +1,7 @@
 """Who each row belongs to, and folds that keep a person's rows together."""
 
 import re
+import traceback
 from functools import lru_cache
 from typing import Any
 
@@ -14,9 +15,33 @@ from nimdtl._utils.types import Signs
 
 Fold = tuple[NDArray[np.intp], NDArray[np.intp]]
 
+_TOOLS = {
+    "sklearn.calibration": "calibrates",
+    "sklearn.model_selection._classification_threshold": "calibrates",
+    "sklearn.ensemble._base": "recodes",  # Stacking and voting.
+}
 # An index with more rows per value names sites or diagnoses.
 _MOST_SCANS_ON_AVERAGE = 15
 _NOT_PEOPLE = re.compile("site|cent(er|re)|scanner|visit|session|diagnos|sex|^age$", re.I)
+
+
+def calling_tool() -> str | None:
+    """What the scikit-learn tool that called us does to y. Nothing in the data shows it.
+
+    It "recodes" the diagnoses as 0, 1, ..., "calibrates" a score for each, or "shuffles" them.
+    This is the only function that looks at the call stack.
+    """
+    for frame, _ in traceback.walk_stack(None):
+        module, function = frame.f_globals.get("__name__", ""), frame.f_code.co_name
+        if module.startswith("nimdtl.model_selection") and function == "fit":
+            return None  # `TargetAdapter` has restored the diagnoses.
+        if module in _TOOLS:
+            return _TOOLS[module]
+        if function == "_permutation_test_score":
+            return "shuffles"
+        if function == "_fit_and_predict" and frame.f_locals.get("method") != "predict":
+            return "recodes"
+    return None
 
 
 def refuse_id_columns(X: Any) -> None:
@@ -59,11 +84,11 @@ def _require_same_order(X: Any, other: Any, name: str) -> None:
     ):
         return
     levels = X.index.names
-    if any(levels) and levels == other.index.names and not X.index.equals(other.index):
+    differs = any(levels) and levels == other.index.names and not X.index.equals(other.index)
+    if differs and calling_tool() != "shuffles":
         raise ValueError(
             f"X and {name} are indexed by {', '.join(map(str, levels))}, but list different rows "
-            f"or another order. Align them, as with `{name}.loc[X.index]`. To shuffle diagnoses, "
-            "use `nimdtl.evaluation.permutation_test`, or `y.to_numpy()` if y is binary."
+            f"or another order. Align them, as with `{name}.loc[X.index]`."
         )
 
 

@@ -34,7 +34,7 @@ _QUANTITIES = (
     _AGE,
     _SEX,
     _HEAD_SIZE,
-    Quantity(r"(pt)?educ?(at|ation)?( ?y(ea)?rs)?|years (of )?education", ((0, 40),)),
+    Quantity(r"(pt)?educ?(at|ation)?( ?y(ea)?rs)?|years (of )?education|schooling", ((0, 40),)),
     Quantity(r"(nacc)?(mmse|moca)( ?(score|total))?|mmscore|mocatots", ((0, 30),)),
     Quantity(r"(global )?cdr( ?glob(al)?)?|cdglobal", ((0, 3),)),
     Quantity(r"cdr ?(sb|sob|sum)", ((0, 18),)),
@@ -44,15 +44,17 @@ _QUANTITIES = (
     Quantity(r"ses", ((0, np.inf),)),
     Quantity(r"apoe ?e?4( (count|alleles|carrier|status))?|naccne4s", ((0, 2),)),
 )
+_SITE = Quantity(
+    r"(\w+ )*(site|cent(er|re)|scanner|hospital|clinic|batch|cohort|study|manufacturer|vendor"
+    r"|naccadc)( ?(id|no|nr|num|number|code|key|model))?",
+    ((0, np.inf),),
+)
 # Columns of category codes, with their valid ranges.
 _CATEGORIES = (
     Quantity(r"naccapoe", ((1, 6),)),
     Quantity(r"apoe( ?genotype)?", ((0, 6), (22, 44))),
-    Quantity(
-        r"(\w+ )*(site|cent(er|re)|scanner|hospital|clinic|batch|cohort|study|manufacturer|vendor"
-        r"|naccadc|(pt)?race|ethnicity)( ?(id|no|nr|num|number|code|key|model))?",
-        ((0, np.inf),),
-    ),
+    Quantity(r"(\w+ )*((pt)?race|ethnicity)( ?(id|code))?", ((0, np.inf),)),
+    _SITE,
 )
 
 _FILLED = [int(digit * width) for digit in "789" for width in range(2, 8)]
@@ -84,6 +86,11 @@ def ranges_of(name: Any) -> tuple[Range, ...]:
 def names_a_category(name: Any) -> bool:
     """Whether the numbers in a column of this name stand for sites, genotypes or the like."""
     return _find(name, _CATEGORIES) is not None
+
+
+def names_a_site(name: Any) -> bool:
+    """Whether a column of this name holds sites or scanners."""
+    return _find(name, (_SITE,)) is not None
 
 
 def age_sex_or_head_size(name: Any) -> str | None:

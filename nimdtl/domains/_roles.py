@@ -1,15 +1,20 @@
-"""What each column of a table is for. This is the one place that decides it."""
+"""What each column of a table is for, as its name or an argument says."""
 
-import json
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import pandas as pd
 
-from nimdtl._utils.feature_names import CLINICAL, feature_name, modality_of
-
-_ATTRIBUTE = "nimdtl.roles"
+from nimdtl._utils.feature_names import (
+    CLINICAL,
+    CONFOUND,
+    ROLES,
+    SITE,
+    feature_name,
+    modality_of,
+    split_feature,
+)
 
 
 def as_names(names: Any) -> list[Any]:
@@ -46,6 +51,23 @@ class Roles:
             )
         return cls() | cls((), tuple(as_names(clinical)), tuple(as_names(confounds)), site)
 
+    @classmethod
+    def in_names(cls, columns: Iterable[Any]) -> Self:
+        """The roles that prefixes state. Confounds and the site go by their plain names."""
+        parts = list(map(split_feature, columns))
+        clinical, confounds, sites = ([n for own, n in parts if own == role] for role in ROLES)
+        if len(sites) > 1:
+            raise ValueError(f"Both {sites[0]!r} and {sites[1]!r} are the site. Name one.")
+        scores = tuple(feature_name(CLINICAL, name) for name in clinical)
+        return cls((), scores, tuple(confounds), next(iter(sites), None))
+
+    @property
+    def prefixed(self) -> dict[Any, str]:
+        """The name that states the role, for each column whose own does not."""
+        roles = dict.fromkeys(self.clinical, CLINICAL) | dict.fromkeys(self.confounds, CONFOUND)
+        roles |= dict.fromkeys(as_names(self.site), SITE)
+        return {n: feature_name(role, n) for n, role in roles.items() if modality_of(n) != role}
+
     @property
     def nuisance(self) -> tuple[Any, ...]:
         return _distinct([*self.confounds, *as_names(self.site)])
@@ -72,16 +94,6 @@ class Roles:
         both = replace(both, clinical=_distinct(clinical))
         return replace(both, regions=_distinct(self.regions + other.regions, both.columns))
 
-    def beyond(self, other: Self) -> Self:
-        """The roles that `other` does not give."""
-        return replace(
-            self,
-            regions=_distinct(self.regions, other.regions),
-            clinical=_distinct(self.clinical, other.clinical),
-            confounds=_distinct(self.confounds, other.confounds),
-            site=None if self.site == other.site else self.site,
-        )
-
     def over(self, columns: Iterable[Any]) -> Self:
         """The roles of exactly these columns. One that has none yet is a feature."""
         present = dict.fromkeys(columns)
@@ -95,18 +107,18 @@ class Roles:
             site=self.site if self.site in present else None,
         )
 
-    def attach(self, table: pd.DataFrame) -> pd.DataFrame:
-        """Note the roles in a table, so that they follow its rows through scikit-learn's tools."""
-        # As text: pandas copies `attrs` deeply at every step, and writes them to Parquet as JSON.
-        table.attrs[_ATTRIBUTE] = json.dumps(vars(self), default=str)
-        return table
 
-    @classmethod
-    def attached_to(cls, table: Any) -> Self:
-        """The roles that `attach` noted, of the columns that the table still has."""
-        if not (isinstance(table, pd.DataFrame) and _ATTRIBUTE in table.attrs):
-            return cls()
-        found = json.loads(table.attrs[_ATTRIBUTE])
-        site, present = found.pop("site"), set(table.columns)
-        kept = {role: tuple(n for n in names if n in present) for role, names in found.items()}
-        return cls(**kept, site=site if site in present else None)
+def split_roles(table: pd.DataFrame, only: Any = None) -> tuple[pd.DataFrame, Roles]:
+    """The table with plain names for its confounds and site, or `only` those, and the roles."""
+    columns = table.columns.tolist()
+    plain = {}
+    for column in columns:
+        role, name = split_feature(column)
+        if role in ROLES and (only is None or name in only):
+            plain[column] = feature_name(role, name) if role == CLINICAL else name
+    if plain:
+        table = table.rename(columns=plain)
+    if table.columns.has_duplicates:
+        twice = list(table.columns[table.columns.duplicated()])
+        raise ValueError(f"X has several columns named {twice}. Give each its own name.")
+    return table, Roles.in_names(plain)

@@ -2,7 +2,6 @@
 
 from nimdtl._utils.cluster import dask_cluster
 from nimdtl.evaluation._compare import compare, permutation_test
-from nimdtl.evaluation._folder import require_no_results
 from nimdtl.evaluation._folds import FoldError
 from nimdtl.evaluation._result import Comparison
 
@@ -20,5 +19,4 @@ __all__ = [
     "compare",
     "dask_cluster",
     "permutation_test",
-    "require_no_results",
 ]

@@ -1,22 +1,23 @@
 """Each unseen site before and after the main model is adapted on that site's own controls."""
 
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
-from sklearn.base import clone
 
-from nimdtl._composite import find_attribute, fit_with_people, positive_score
+from nimdtl._composite import (
+    classifier_in,
+    input_names,
+    positive_score,
+)
 from nimdtl._features import MIN_CONTROLS
-from nimdtl._utils.parallel import map_jobs
 from nimdtl._utils.types import Floats, Rows
-from nimdtl._utils.warnings import recorded_warnings, tolerating_unlike_rows
+from nimdtl._utils.warnings import recorded_warnings
 from nimdtl.adaptation import Adaptation, adapt_table, ancestry_of, norms_of
 from nimdtl.base import take_rows
 from nimdtl.evaluation._binary import BinaryOutcome
-from nimdtl.evaluation._folds import Candidate, Setup
+from nimdtl.evaluation._folds import Candidate
 from nimdtl.evaluation._intervals import interval_columns, intervals
 from nimdtl.evaluation._protocols import Split
 from nimdtl.evaluation._study import Study
@@ -35,55 +36,44 @@ class _Scored(NamedTuple):
     record: Adaptation
 
 
-@dataclass(frozen=True)
-class _Site:
-    """One site's job, with its data inside. `fitted` is the model, if it has been fitted."""
-
-    name: Any
-    controls: Rows
-    test: Rows
-    train: Rows
-    candidate: Candidate
-    study: Study
-    fitted: Any
-
-    @property
-    def n_controls(self) -> int:
-        return np.unique(self.study.person[self.controls]).size
-
-    def run(self) -> _Scored | str:
-        """The scores, or why there are none."""
-        if self.n_controls < MIN_CONTROLS:
-            return f"Fewer than {MIN_CONTROLS} controls."
-        if np.unique(self.study.signs[self.test]).size < 2:
-            return "No one is left to test in one of the two classes."
-        study, table, model = self.study, self.candidate.table, self.fitted
-        # The fold has given its warnings already.
-        with recorded_warnings(show=False):
-            if model is None:
-                X, y = take_rows(table, self.train), study.diagnosis[self.train]
-                with tolerating_unlike_rows():
-                    model = fit_with_people(
-                        clone(self.candidate.model), X, y, study.person[self.train]
-                    )
-            everyone = np.ones(self.controls.size, bool)
-            controls, person = take_rows(table, self.controls), study.person[self.controls]
-            try:
-                adapted = adapt_table(model, controls, person, everyone, 0 * everyone)
-            except ValueError as error:
-                # Further lines would name people.
-                return str(error).partition("\n")[0]
-            X = take_rows(table, self.test)
-            scores = {
-                "before": positive_score(model, X),
-                "after": positive_score(adapted, X[list(adapted.feature_names_in_)]),
-            }
-        shift = logit(find_attribute(model, "prevalence_")) - logit(find_attribute(model, "prior_"))
-        return _Scored(self.test, scores, np.full(self.test.size, shift), ancestry_of(adapted)[-1])
+def adapt_to_site(
+    candidate: Candidate, study: Study, rows: Rows, split: Split, seed: int
+) -> _Scored | tuple[int, str] | None:
+    """A site's scores, or its number of controls and why it has none. None without norms."""
+    table = candidate.table
+    # The fold has given its warnings already.
+    with recorded_warnings(show=False), candidate.named_in_errors(str(split)):
+        model = candidate.fit(study, split.train, screened=False)
+        norms = norms_of(model)
+        if norms is None:
+            return None
+        controls, test = _share_out(study, rows, norms.stage, seed)
+        n_controls = np.unique(study.person[controls]).size
+        if n_controls < MIN_CONTROLS:
+            return n_controls, f"Fewer than {MIN_CONTROLS} controls."
+        if np.unique(study.signs[test]).size < 2:
+            return n_controls, "No one is left to test in one of the two classes."
+        everyone = np.ones(controls.size, bool)
+        # Without the ids in the index, an error names no one.
+        local = take_rows(table, controls).reset_index(drop=True)
+        try:
+            adapted = adapt_table(model, local, study.person[controls], everyone, 0 * everyone)
+        except ValueError as error:
+            return n_controls, str(error)
+        X = take_rows(table, test)
+        scores = {
+            "before": positive_score(model, X),
+            "after": positive_score(adapted, X[input_names(adapted)]),
+        }
+    last = classifier_in(model)
+    shift = np.full(test.size, logit(last.prevalence_) - logit(last.prior_))
+    return _Scored(test, scores, shift, ancestry_of(adapted)[-1])
 
 
-def _unseen_sites(study: Study, splits: list[Split]) -> list[tuple[Any, Rows, Split]]:
+def unseen_sites(study: Study, splits: list[Split]) -> list[tuple[Any, Rows, Split]]:
     """Each site's name, all its rows, and the split in which it is tested."""
+    if study.task.is_timed:
+        return []
     sites = pd.Series("external" if study.site is None else study.site, range(len(study.person)))
     if study.external.any():
         groups = sites[study.external].astype(object).fillna("external").astype(str)
@@ -116,24 +106,16 @@ def _measures(study: Study, outcome: BinaryOutcome, sites: list[_Scored]) -> lis
     return records
 
 
-def adaptation_table(
-    candidate: Candidate, refitted: Any, setup: Setup, n_jobs: int | None
-) -> pd.DataFrame:
+def adaptation_table(name: str, sites: dict[Any, Any], study: Study, outcome: Any) -> pd.DataFrame:
     """Two lines for each site that can be adapted to, and one with a `note` for any other."""
-    study, outcome, splits, seed = setup.study, setup.outcome, setup.splits, setup.protocol.seed
-    norms, unseen = norms_of(refitted), _unseen_sites(study, splits)
-    if not (unseen and isinstance(outcome, BinaryOutcome)) or norms is None:
+    if not any(sites.values()):
         return pd.DataFrame()
-    fitted = refitted if study.external.any() else None
-    sites = [
-        _Site(name, *_share_out(study, rows, norms.stage, seed), at.train, candidate, study, fitted)
-        for name, rows, at in unseen
-    ]
     records, scored = [], []
-    for site, found in zip(sites, map_jobs(_Site.run, sites, n_jobs=n_jobs), strict=True):
-        about = {"site": site.name, "n_controls": site.n_controls}
-        if isinstance(found, str):
-            records.append(about | {"adaptation": "none", "note": found})
+    for site, found in sites.items():
+        about = {"site": site}
+        if not isinstance(found, _Scored):
+            n_controls, note = found or (0, "The model had too few controls in training.")
+            records.append(about | {"n_controls": n_controls, "adaptation": "none", "note": note})
             continue
         about |= {"n_controls": found.record.n_controls, "distance": found.record.distance}
         records += [about | one for one in _measures(study, outcome, [found])]
@@ -143,6 +125,6 @@ def adaptation_table(
         records += [about | one for one in _measures(study, outcome, scored)]
     first = ["model", "site", "adaptation", "n_controls", "n_negative", "n_positive", "distance"]
     metrics = interval_columns({}, outcome.metrics)
-    table = pd.DataFrame(records).assign(model=candidate.name)
+    table = pd.DataFrame(records).assign(model=name)
     table = table.reindex(columns=[*first, *metrics, "note"])
     return table.astype({"n_negative": "Int64", "n_positive": "Int64"})

@@ -5,7 +5,6 @@ The protocols, the jobs and `FoldStatistics` use an outcome only through the mem
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
@@ -14,6 +13,7 @@ from numpy.typing import NDArray
 from scipy.special import expit, logit
 
 from nimdtl._composite import find_attribute, positive_class
+from nimdtl._utils.parameters import check_number
 from nimdtl._utils.types import Floats, Mask, Rows
 from nimdtl.base import CohortClassifier, held_out_log_odds
 from nimdtl.evaluation._clinical_model import ClinicalModel
@@ -52,12 +52,9 @@ class BinaryOutcome:
     also_compared: ClassVar[tuple[str, ...]] = ()
 
     def __post_init__(self) -> None:
-        for name, value in vars(self).items():
-            optional = name == "prevalence" and value is None
-            if not (optional or (isinstance(value, Real) and 0 < float(value) < 1)):
-                raise ValueError(
-                    f"`{name}` (--{name}) must be between 0 and 1, such as 0.8; got {value!r}."
-                )
+        check_number(
+            "specificity", self.specificity, "between 0 and 1", lambda value: 0 < value < 1
+        )
 
     @property
     def fold_settings(self) -> Any:

@@ -7,9 +7,16 @@ import numpy as np
 import pandas as pd
 from sklearn.compose import ColumnTransformer
 
-from nimdtl._composite import columns_named, parts_of, roles_of
+from nimdtl._composite import columns_named, parts_of, roles_of, with_provenance, with_signature
 from nimdtl._features import Standardizer
-from nimdtl._results import BRAIN_ONLY, CLINICAL_ONLY, COMBINED, CONFOUNDS_ONLY
+from nimdtl._results import (
+    ADDED_MODELS,
+    BRAIN_ONLY,
+    CLINICAL_ONLY,
+    COMBINED,
+    CONFOUNDS_ONLY,
+    ModelRole,
+)
 from nimdtl._utils.feature_names import CLINICAL
 from nimdtl._utils.types import Mask
 from nimdtl.base import CohortModel
@@ -21,7 +28,14 @@ from nimdtl.evaluation._folds import Candidate
 from nimdtl.evaluation._inputs import Input
 from nimdtl.evaluation._models import build_model, under_cohort_rules
 from nimdtl.evaluation._questions import Pair, plan_tests
+from nimdtl.evaluation._roles import role_of
 from nimdtl.evaluation._study import Study
+
+_PLAIN_MODELS = {
+    CONFOUNDS_ONLY: "the confounding variables alone",
+    CLINICAL_ONLY: "all non-imaging variables",
+    COMBINED: "the imaging model's held-out score and all other variables",
+}
 
 
 class Lineup(NamedTuple):
@@ -44,6 +58,7 @@ def make_candidates(
     study: Study,
     seed: int,
     reference: str | None,
+    signature: Any,
 ) -> Lineup:
     """The caller's models with confound adjustment, and then the clinical baselines."""
     tables: dict[int, tuple[Any, bool]] = {}
@@ -54,28 +69,35 @@ def make_candidates(
 
     def ready(name: str, given: Any, table: pd.DataFrame, source: Input) -> Any:
         model, has_gaps = build_model(given, study, seed), tables[id(source.table)][1]
+        with_provenance(with_signature(model, signature), source.provenance)
         if source.masker is not None:
             resolve_signature_images(model, source.masker)
-        _require_numbers(name, model, table, roles)
-        return under_cohort_rules(name, adjusted_for(model, roles, table), study, seed, has_gaps)
+        _require_numbers(name, model, table, source.roles)
+        return under_cohort_rules(
+            name, adjusted_for(model, source.roles, table), study, seed, has_gaps
+        )
 
     def plain(name: str, table: pd.DataFrame, columns: list[Any], **brain: Any) -> Candidate:
         numbers = [one for one in table[columns].select_dtypes("number") if one != with_own.site]
         categories = [one for one in columns if one not in numbers]
-        kind = ClinicalModel if study.follow_up is None else ClinicalCox
-        model = kind(next(iter(study.task.values())), numbers, categories, **brain)
-        return Candidate(name, model, table if brain else table[columns], [])
+        kind = ClinicalCox if study.task.is_timed else ClinicalModel
+        model = kind(next(iter(study.task.settings.values())), numbers, categories, **brain)
+        role = ModelRole(
+            f"{kind.method} on {_PLAIN_MODELS[name if name in ADDED_MODELS else CLINICAL_ONLY]}"
+        )
+        return Candidate(name, model, role, table if brain else table[columns], [])
 
     candidates = {}
     for name, one in inputs.items():
         if not _is_named(listed[name], CLINICAL_ONLY):
             table, model = tables[id(one.table)][0], ready(name, listed[name], one.table, one)
-            scores = one.table[_clinical(one.table, _with_own(roles, model))]
+            scores = one.table[_clinical(one.table, _with_own(one.roles, model))]
             numbers = scores.select_dtypes("number")
-            candidates[name] = Candidate(name, model, table, one.regions, list(numbers))
+            role = role_of(name, build_model(listed[name], study, seed), study.task, one.table)
+            candidates[name] = Candidate(name, model, role, table, one.regions, list(numbers))
     main = next(iter(candidates or inputs))
     source, table = inputs[main], inputs[main].table
-    with_own = _with_own(roles, candidates[main].model) if candidates else roles
+    with_own = _with_own(source.roles, candidates[main].model) if candidates else source.roles
     clinical = _clinical(table, with_own)
     others = [*clinical, *with_own.nuisance]
     for name in [name for name in inputs if name not in candidates]:
@@ -93,7 +115,8 @@ def make_candidates(
         regions = table.drop(columns=clinical)
         brain = ready(BRAIN_ONLY, listed[main] if method == main else method, regions, source)
         if clinical:
-            added.append(Candidate(BRAIN_ONLY, brain, regions, []))
+            role = ModelRole(f"“{method}” without the clinical columns")
+            added.append(Candidate(BRAIN_ONLY, brain, role, regions, []))
         added.append(plain(COMBINED, table, others, brain=brain, hidden=clinical))
         if not _is_named(listed.get(CLINICAL_ONLY), CLINICAL_ONLY):
             added.append(plain(CLINICAL_ONLY, table, others))
@@ -126,7 +149,7 @@ def _with_own(roles: Roles, model: Any) -> Roles:
 
 
 def _clinical(table: pd.DataFrame, roles: Roles) -> list[Any]:
-    named = {*Roles.attached_to(table).clinical, *roles.over(table).clinical}
+    named = set(roles.over(table).clinical)
     return [column for column in table if column in named and column not in roles.nuisance]
 
 
@@ -173,14 +196,11 @@ def _require_numbers(name: str, model: Any, table: pd.DataFrame, roles: Roles) -
 
 
 def _check_values(table: pd.DataFrame, study: Study) -> None:
-    """Refuse an infinite value, and a column that is a recoded copy of the outcome."""
+    """Refuse a column that is a recoded copy of the outcome."""
     numbers = table.select_dtypes("number")
     others = table.drop(columns=numbers.columns)
     columns = [*numbers, *others]
     values = np.column_stack([numbers, *(pd.factorize(others[name])[0] for name in others)])
-    if np.isinf(values).any():
-        row, position = np.argwhere(np.isinf(values))[0]
-        raise ValueError(f"Row {row} of {columns[position]!r} is infinite. Use NaN if missing.")
     if (times := study.follow_up) is not None:
         rows, outcome = times.months > 0, np.column_stack([times.months, times.event])
         features, outcome = (

@@ -36,6 +36,7 @@ class ClinicalModel(ClassifierMixin, BaseEstimator):
     drops the score if its weight would be negative.
     """
 
+    method = "logistic regression"
     prior_ = 0.5
 
     def __init__(
@@ -101,7 +102,7 @@ class ClinicalModel(ClassifierMixin, BaseEstimator):
     def _fit_brain(self, X: pd.DataFrame, y: Any, signs: Signs, people: Any) -> Floats:
         """Fit the brain model, and return held-out scores of the target's rows."""
         X, person = X.drop(columns=list(self.hidden)), person_codes(people, len(y))
-        self.brain_ = fit_with_people(clone(self.brain), X, y, person)
+        self.brain_ = fit_with_people(clone(self.brain), X, y, person, screened=True)
         known = held_out_log_odds(steps_of(self.brain_)[-1])
         if known is not None:
             return known
@@ -109,7 +110,7 @@ class ClinicalModel(ClassifierMixin, BaseEstimator):
         n_folds = min(_INNER_FOLDS, *count_people(signs, person))
         for train, test in deal_folds(signs, label, person, n_folds, 0):
             model = fit_with_people(
-                clone(self.brain), X.iloc[train], take_rows(y, train), person[train]
+                clone(self.brain), X.iloc[train], take_rows(y, train), person[train], screened=True
             )
             score[test] = positive_score(model, X.iloc[test])
         return score[signs != 0]
@@ -137,6 +138,8 @@ class ClinicalModel(ClassifierMixin, BaseEstimator):
 
 class ClinicalCox(ClinicalModel):
     """The same as a Cox model, with a ridge penalty of 1. Its `target` is who is at risk."""
+
+    method = "a Cox model"
 
     def fit(self, X: pd.DataFrame, y: Any, groups: Any = None) -> Self:
         """Fit on the whole cohort. `weights_` are log hazard ratios."""

@@ -6,9 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy import linalg, special
 
-from nimdtl._features import gap_patterns
+from nimdtl._features import Coding, gap_patterns
 from nimdtl._utils.types import Floats
-from nimdtl.confounds import Coding
 
 _ROUNDING = 1e-8
 

@@ -7,17 +7,18 @@ from typing import Any, NamedTuple
 import pandas as pd
 from sklearn.utils import check_random_state, check_scalar
 
+from nimdtl._features import Provenance
 from nimdtl._results import BRAIN_ONLY
 from nimdtl._utils.files import PathLike
 from nimdtl._utils.types import Floats
+from nimdtl.base import describe_features
 from nimdtl.cohort import Cohort, roles_in, with_follow_up
-from nimdtl.domains import Roles, require_order
+from nimdtl.domains import Roles
 from nimdtl.evaluation._adaptation import adaptation_table
 from nimdtl.evaluation._binary import BinaryOutcome
 from nimdtl.evaluation._candidates import Lineup, make_candidates
 from nimdtl.evaluation._checkpoint import Checkpoint
 from nimdtl.evaluation._conversion import ConversionOutcome, Outcome
-from nimdtl.evaluation._external import check_external
 from nimdtl.evaluation._folds import Setup
 from nimdtl.evaluation._inputs import Entry, Input, find_sources, read_inputs
 from nimdtl.evaluation._jobs import Fits, run_fits
@@ -56,6 +57,8 @@ def compare(
     site: Any = None,
     clinical: Any = None,
     masker: Any = None,
+    measure: Any = None,
+    signature: Any = "auto",
     reference: str | None = None,
     prevalence: float | None = None,
     specificity: float = 0.9,
@@ -120,6 +123,10 @@ def compare(
         the comparison, and show what the brain adds.
     masker : masker, optional
         Reads the scans for models that are not decoders. By default the first decoder's.
+    measure : str or dict, optional
+        What columns hold whose names do not say, as in `nimdtl.StageTransferClassifier`.
+    signature : "auto", "alzheimer", dict or None, default="auto"
+        For each model that has left its own `signature` at "auto".
     reference : str, optional
         Test this model against each other one, instead of all pairs: fewer tests to correct for.
     prevalence : float, optional
@@ -172,7 +179,9 @@ def compare(
     given = [with_follow_up(*one, **timing) for one in [(X, y, groups), *_external(external)]]
     sources = find_sources(entries, given, roles, masker)
     cohorts = next(iter(sources.values())).cohorts
-    study = _study(cohorts, target, stages, at_risk, respell=isinstance(X, Cohort))
+    if at_risk is not None:
+        cohorts = [replace(one, at_risk=one.spell(at_risk)) for one in cohorts]
+    study = read_study(cohorts, target, stages)
     outcome = _outcome(study, specificity, prevalence, months)
     protocol = Protocol.choose(cv, n_repeats, seed, study)
     protocol.splits(study)
@@ -181,21 +190,23 @@ def compare(
         raise ValueError(f"The reference {reference!r} is not among the models {list(listed)}.")
     store = None if checkpoint is None else Checkpoint(checkpoint)
 
-    inputs = read_inputs(sources, n_jobs, verbose)
+    inputs = read_inputs(sources, Provenance.of(measure), n_jobs, verbose)
     first = next(iter(inputs.values()))
     study = study.with_look_alikes(first.table[first.regions])
     if protocol.rotated:  # Joining look-alikes can leave fewer people, and so other default folds.
         protocol = Protocol.choose(cv, n_repeats, seed, study)
     setup = Setup(study, outcome, protocol, protocol.splits(study))
     check_splits(setup.splits, study, protocol)
-    lineup = make_candidates(listed, inputs, roles, study, seed, reference)
-    odd_rows = check_external(first.table, study.external, roles)
+    lineup = make_candidates(listed, inputs, roles, study, seed, reference, signature)
     fits = run_fits(lineup, setup, n_permutations, store, n_jobs, verbose)
 
     result = _results(lineup, setup, fits, inputs, roles, reference)
-    main = lineup.candidates[0]
-    result.adaptation = adaptation_table(main, result.models[main.name], setup, n_jobs)
-    result.notes += odd_rows
+    main = lineup.candidates[0].name
+    result.adaptation = adaptation_table(main, fits.sites, study, outcome)
+    result.notes += next(filter(None, map(describe_features, result.estimators.values())), [])
+    if study.task.is_timed:
+        named = cohorts[0].time_columns or (getattr(one, "name", one) for one in (time, event))
+        result.settings["time_and_event"] = [name for name in named if isinstance(name, str)]
     if protocol.name == "custom":
         result.settings["cv"] = type(cv).__name__
     for one in filter(None, (result, result.validation)):
@@ -230,10 +241,6 @@ def _results(
         "reference": reference,
         "masker": first.masker and settings_of(first.masker),
     } | outcome.settings(statistics.held_out)
-    if own.times is not None:
-        settings["time_and_event"] = [
-            name for name in own.times.attrs.get("from", ()) if isinstance(name, str)
-        ]
     result = Comparison(
         **statistics.tables(lineup, variables),
         **cohort_fields(first.cohorts, setup),
@@ -242,7 +249,9 @@ def _results(
         clinical_weights=clinical_table(fits),
         models={name: refit.model for name, refit in fits.refits.items()},
         features=first.table,
-        target=study.target,
+        task=study.task,
+        roles={one.name: one.role for one in lineup.candidates},
+        provenance=first.provenance,
         settings=run_settings(setup, lineup, roles, **settings),
         masker=first.masker,
         _other_inputs={name: (one.table, one.masker) for name, one in inputs.items()},
@@ -314,25 +323,10 @@ def _seed(random_state: Any) -> int:
     return int(random_state if isinstance(random_state, Integral) else random.randint(2**31 - 1))
 
 
-def _study(cohorts: list[Cohort], target: Any, stages: Any, at_risk: Any, respell: bool) -> Study:
-    own = cohorts[0]
-    if respell:
-        target, stages = own.spell(target), own.spell(stages)
-    if own.times is not None:
-        at_risk = own.at_risk if at_risk is None else at_risk
-        cohorts = [replace(one, at_risk=one.spell(at_risk)) for one in cohorts]
-    elif own.y is not None:
-        require_order(own.y, target, stages)
-    return read_study(cohorts, target, stages)
-
-
 def _outcome(study: Study, specificity: float, prevalence: float | None, months: Any) -> Outcome:
+    study.task.check_options(prevalence, months)
     if study.follow_up is None:
-        if months is not None:
-            raise ValueError("`months` (--months) needs `time` and `event` (--time, --event).")
         return BinaryOutcome(specificity, prevalence)
-    if prevalence is not None:
-        raise ValueError("`prevalence` (--prevalence) does not apply to the time to conversion.")
     return ConversionOutcome.choose(study.follow_up, study.external, months)
 
 

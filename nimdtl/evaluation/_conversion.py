@@ -11,6 +11,7 @@ from nimdtl._utils.types import Floats, Mask, Rows
 from nimdtl.domains import FollowUp
 from nimdtl.evaluation._binary import BinaryOutcome, Predictions, stack_folds
 from nimdtl.evaluation._study import Study
+from nimdtl.exceptions import StudyDesignWarning
 from nimdtl.metrics import CensoredSet, Estimate, kaplan_meier
 
 _AT_A_MONTH = ("auc", "brier", "calibration")
@@ -102,6 +103,7 @@ class ConversionOutcome:
             warnings.warn(
                 "No fold has two test people who converted, so the C-index cannot compare their "
                 "times, and is probably too high. Use fewer folds, or the default.",
+                StudyDesignWarning,
                 stacklevel=2,
             )
         scans, curves, points = held_out.scans, [], []

@@ -12,9 +12,9 @@ from joblib import parallel_config
 from numpy.typing import NDArray
 from sklearn.base import clone
 
-from nimdtl._composite import allowing_follow_ups, final_step, fit_with_people, positive_score
+from nimdtl._composite import final_step, fit_with_people, plain_score, positive_score
+from nimdtl._results import ModelRole
 from nimdtl._utils.types import Floats, Mask, Rows
-from nimdtl._utils.warnings import tolerating_unlike_rows, unchecked_rows
 from nimdtl.base import region_effects, take_rows
 from nimdtl.evaluation._binary import Predictions
 from nimdtl.evaluation._clinical_model import ClinicalModel
@@ -22,6 +22,7 @@ from nimdtl.evaluation._conversion import Outcome
 from nimdtl.evaluation._protocols import Protocol, Split
 from nimdtl.evaluation._study import Study
 from nimdtl.evaluation._support import kept_columns
+from nimdtl.exceptions import UnseenSiteWarning
 
 
 class FoldError(ValueError):
@@ -75,6 +76,7 @@ class Candidate:
 
     name: str
     model: Any
+    role: ModelRole
     table: pd.DataFrame | NDArray[Any]
     regions: list[Any]
     clinical: list[Any] = field(default_factory=list)
@@ -88,29 +90,28 @@ class Candidate:
     def test(self, study: Study, split: Split, outcome: Outcome) -> FoldOutput:
         """Fit, predict, and also score the target's training rows."""
         trained = split.train[study.signs[split.train] != 0]
-        with self._named_in_errors(str(split), split.site is not None):
-            model = self._fit(study, split.train)
+        with self.named_in_errors(str(split), split.site is not None):
+            model = self.fit(study, split.train)
             kept = kept_columns(model, self.columns)
             tested = np.concatenate([split.test, split.validation])
             rows = np.concatenate([tested, trained])
-            model, X = final_step(model, take_rows(self.table, rows))
-            score, training_score = np.split(_score(model, X, rows), [len(tested)])
+            model, X = final_step(model, take_rows(self.table, rows), refuse=False)
+            score, training_score = np.split(_checked(plain_score(model, X), rows), [len(tested)])
             X = take_rows(X, np.arange(len(tested)))
-            with unchecked_rows():  # Scoring has checked them.
-                others = outcome.predict(model, X, score, study, trained, training_score)
+            others = outcome.predict(model, X, score, study, trained, training_score)
         return FoldOutput({"score": score, **others}, training_score, kept)
 
     def test_scores(self, study: Study, split: Split, run: str) -> Floats:
         """Fit, and score the test rows alone."""
-        with self._named_in_errors(f"{split} of {run}", split.site is not None):
-            model = self._fit(study, split.train)
-            return _score(model, take_rows(self.table, split.test), split.test)
+        with self.named_in_errors(f"{split} of {run}", split.site is not None):
+            model = self.fit(study, split.train)
+            return _checked(positive_score(model, take_rows(self.table, split.test)), split.test)
 
     def refit(self, study: Study) -> Refit:
         """Fit on everyone outside an external cohort."""
         rows = np.flatnonzero(~study.external)
-        with self._named_in_errors("the fit on everyone"):
-            model = self._fit(study, rows)
+        with self.named_in_errors("the fit on everyone"):
+            model = self.fit(study, rows, screened=False)
             if isinstance(model, ClinicalModel):
                 return Refit(model, None, model.weights_)
             X, in_target = take_rows(self.table, rows), study.signs[rows] != 0
@@ -120,23 +121,22 @@ class Candidate:
             )
             return Refit(model, effects, None if others is None else others["weight"])
 
-    def _fit(self, study: Study, rows: Rows) -> Any:
+    def fit(self, study: Study, rows: Rows, *, screened: bool = True) -> Any:
+        """A fold needs no screen or norms of its own, unlike a model that will see new rows."""
         return fit_with_people(
-            clone(self.model), take_rows(self.table, rows), *study.training(rows)
+            clone(self.model), take_rows(self.table, rows), *study.training(rows), screened=screened
         )
 
     @contextmanager
-    def _named_in_errors(self, where: str, at_new_site: bool = False) -> Iterator[None]:
+    def named_in_errors(self, where: str, at_new_site: bool = False) -> Iterator[None]:
         try:
             # On a Dask worker, a model's own loops would otherwise spread over the cluster.
             with (
                 parallel_config(backend="sequential"),
-                tolerating_unlike_rows(),
-                allowing_follow_ups(),
                 warnings.catch_warnings(),
             ):
                 if at_new_site:
-                    warnings.filterwarnings("ignore", ".*The site.* not in training")
+                    warnings.simplefilter("ignore", UnseenSiteWarning)
                 yield
         except Exception as error:
             raise FoldError(
@@ -144,8 +144,7 @@ class Candidate:
             ) from error
 
 
-def _score(model: Any, X: Any, rows: Rows) -> Floats:
-    score = np.asarray(positive_score(model, X), float)
+def _checked(score: Floats, rows: Rows) -> Floats:
     if (missing := np.isnan(score)).any():
         raise ValueError(f"its score for row {rows[missing.argmax()]} is NaN.")
     return score

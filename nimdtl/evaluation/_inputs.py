@@ -10,9 +10,17 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
 from nimdtl._composite import parts_of, roles_of
+from nimdtl._features import Provenance, Screen
 from nimdtl._tables import text_of, to_numbers
 from nimdtl.atlases import respellings
-from nimdtl.cohort import Cohort, as_cohort, holds_scans, refuse_giveaways, roles_in
+from nimdtl.cohort import (
+    Cohort,
+    as_cohort,
+    holds_scans,
+    refuse_displaced,
+    refuse_giveaways,
+    roles_in,
+)
 from nimdtl.decoding import BaseDecoder, fit_masker, roles_beside_scans
 from nimdtl.domains import Roles
 from nimdtl.evaluation._checkpoint import fingerprint
@@ -50,6 +58,11 @@ class Input:
     regions: list[Any]
     masker: Any
     cohorts: list[Cohort]
+    provenance: Provenance
+
+    @property
+    def roles(self) -> Roles:
+        return replace(self.cohorts[0].roles, regions=())
 
 
 class Source(NamedTuple):
@@ -102,7 +115,9 @@ def _refuse_proxies(X: Any, cohort: Cohort) -> None:
         refuse_giveaways(cohort.regions, cohort.y, set(roles_in(X).regions), remedy)
 
 
-def read_inputs(sources: dict[str, Source], n_jobs: int | None, verbose: int) -> dict[str, Input]:
+def read_inputs(
+    sources: dict[str, Source], stated: Provenance, n_jobs: int | None, verbose: int
+) -> dict[str, Input]:
     """Each model's table: the rows of the cohort, and then those of an external one."""
     asked = {key: value for key, value in {"n_jobs": n_jobs, "verbose": verbose}.items() if value}
     read: dict[int, Input] = {}
@@ -112,13 +127,27 @@ def read_inputs(sources: dict[str, Source], n_jobs: int | None, verbose: int) ->
             masker = masker and fit_masker(_with_settings(masker, **asked), cohorts[0])
             own = cohorts[0].extract(masker)
             measured = [own, *(other.extract(masker, like=own.making) for other in cohorts[1:])]
-            table = _stack([cohort.X for cohort in measured])
+            for other in measured[1:]:
+                refuse_displaced(other, own.making)
+            known = own.provenance | stated
+            table = _screened(_stack([cohort.table for cohort in measured]), len(own), known)
             numbers = measured[0].regions.select_dtypes("number")
-            read[id(cohorts)] = Input(table, numbers.columns.tolist(), masker, measured)
+            read[id(cohorts)] = Input(table, numbers.columns.tolist(), masker, measured, known)
         # Models share one table where they can, so that workers get it once.
         whole = read[id(cohorts)]
         inputs[name] = replace(whole, table=whole.table.drop(columns=skipped)) if skipped else whole
     return inputs
+
+
+def _screened(table: pd.DataFrame, n_own: int, known: Provenance) -> pd.DataFrame:
+    """Apply the rule for values once, for all folds. An external cohort's sites may be new."""
+    training, external = table.iloc[:n_own], table.iloc[n_own:]
+    screen = Screen.fit(training, known)
+    training = screen.read(training).accepted()
+    if external.empty:
+        return training
+    external = screen.check_batch(external, "`external` (--external)", any_site=True).accepted()
+    return pd.concat([training, external])
 
 
 def _is_masker(part: Any) -> bool:
@@ -144,9 +173,7 @@ def _stack(tables: list[pd.DataFrame]) -> pd.DataFrame:
             )
     if not others:
         return own
-    stacked = pd.concat([own, *(_typed_as(own, other) for other in others)])
-    stacked.attrs = own.attrs
-    return stacked
+    return pd.concat([own, *(_typed_as(own, other) for other in others)])
 
 
 def _typed_as(own: pd.DataFrame, other: pd.DataFrame) -> pd.DataFrame:

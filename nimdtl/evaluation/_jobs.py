@@ -1,8 +1,8 @@
 """Running all fits of a comparison in parallel, except those that a checkpoint holds."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -10,48 +10,48 @@ import numpy as np
 from nimdtl._utils.parallel import map_jobs
 from nimdtl._utils.types import Floats
 from nimdtl._utils.warnings import recorded_warnings
+from nimdtl.evaluation._adaptation import adapt_to_site, unseen_sites
 from nimdtl.evaluation._candidates import Lineup
-from nimdtl.evaluation._checkpoint import Checkpoint, fingerprint, versions
+from nimdtl.evaluation._checkpoint import Checkpoint, fingerprint, is_versioned, versions
 from nimdtl.evaluation._conversion import Outcome
 from nimdtl.evaluation._folds import Candidate, FoldOutput, Refit, Setup
 from nimdtl.evaluation._permutation import permuted_auc
-from nimdtl.evaluation._protocols import Protocol, Split
+from nimdtl.evaluation._protocols import Split
 from nimdtl.evaluation._statistics import N_JACKKNIFE_FOLDS
 from nimdtl.evaluation._study import Study
+from nimdtl.exceptions import NimdtlWarning
 
 
 @dataclass(frozen=True)
 class _Job:
-    """One unit of work, with its data inside.
+    """One unit of work, with its data inside. `about` is all else that a checkpoint depends on.
 
     As an argument of its own, joblib would scatter the data to one Dask worker, and lose it with
     that worker.
     """
 
-    kind: Literal["fold", "refit", "permutation"]
+    kind: Literal["fold", "refit", "site", "permutation"]
     candidate: Candidate
-    study: Study
-    outcome: Outcome
-    number: int = 0
-    split: Split | None = None
-    protocol: Protocol | None = None
+    work: Callable[..., Any]
+    arguments: tuple[Any, ...]
+    about: Any = None
 
     def run(self) -> tuple[Any, list[Warning]]:
         """The result, and the warnings, which a worker could not show."""
         with recorded_warnings(show=False) as found:
-            result = self._result()
+            result = self.work(self.candidate, *self.arguments)
         return result, found
 
-    def _result(self) -> Any:
-        if self.split is not None:
-            output = self.candidate.test(self.study, self.split, self.outcome)
-            if self.number >= N_JACKKNIFE_FOLDS:
-                output = output._replace(training_score=np.empty(0))
-            return output.arrays()
-        if self.protocol is not None:
-            auc = permuted_auc(self.candidate, self.study, self.protocol, self.outcome, self.number)
-            return {"auc": np.array(auc)}
-        return self.candidate.refit(self.study)
+
+def _fold(candidate: Candidate, study: Study, split: Split, outcome: Outcome, number: int) -> Any:
+    output = candidate.test(study, split, outcome)
+    if number >= N_JACKKNIFE_FOLDS:
+        output = output._replace(training_score=np.empty(0))
+    return output.arrays()
+
+
+def _permutation(*arguments: Any) -> Any:
+    return {"auc": np.array(permuted_auc(*arguments))}
 
 
 class Fits(NamedTuple):
@@ -60,6 +60,7 @@ class Fits(NamedTuple):
     outputs: dict[str, list[FoldOutput]]
     refits: dict[str, Refit]
     null_aucs: dict[str, Floats]
+    sites: dict[Any, Any]
 
 
 def run_fits(
@@ -72,30 +73,37 @@ def run_fits(
 ) -> Fits:
     """Fit every model on every fold, on everyone, and on every permutation.
 
-    A model that is `identical` to another gets that one's results.
+    The first is also adapted to each site that it has not seen. A model that is
+    `identical` to another gets that one's results.
     """
     study, outcome, protocol, splits = setup
     candidates = [one for one in lineup.candidates if one.name not in lineup.identical]
-    job = partial(_Job, study=study, outcome=outcome)
     # Each model is scheduled early, so that a faulty one fails before hours are spent on others.
     jobs = [
-        job("fold", one, number=k, split=split)
+        _Job("fold", one, _fold, (study, split, outcome, k), (k, split))
         for k, split in enumerate(splits)
         for one in candidates
     ]
-    jobs[len(candidates) : len(candidates)] = [job("refit", one) for one in candidates]
+    refits = [_Job("refit", one, Candidate.refit, (study,)) for one in candidates]
+    jobs[len(candidates) : len(candidates)] = refits
+    sites = unseen_sites(study, splits)
+    for _, rows, split in sites:
+        jobs.append(_Job("site", candidates[0], adapt_to_site, (study, rows, split, protocol.seed)))
     shuffling = protocol.for_permutations()
-    for number in range(n_permutations):
-        jobs += [job("permutation", one, number=number, protocol=shuffling) for one in candidates]
+    jobs += [
+        _Job("permutation", one, _permutation, (study, shuffling, outcome, k), (k, shuffling))
+        for k in range(n_permutations)
+        for one in candidates
+    ]
 
     results: list[Any] = [None] * len(jobs)
-    keys = {} if checkpoint is None else _keys(jobs, setup)
+    keys = {} if checkpoint is None else _keys(jobs, study, outcome)
     if checkpoint is not None:
         for position, key in keys.items():
             if (stored := checkpoint.load(key)) is not None:
                 results[position] = dict(stored)
                 for text in results[position].pop("warnings", []):
-                    warnings.warn(str(text), stacklevel=2)
+                    warnings.warn(str(text), NimdtlWarning, stacklevel=2)
     waiting = [position for position, result in enumerate(results) if result is None]
     finished = map_jobs(
         _Job.run, [jobs[k] for k in waiting], n_jobs=n_jobs, progress="Fits" if verbose else None
@@ -118,23 +126,30 @@ def run_fits(
             name: np.array([one["auc"] for one in done.get(("permutation", run), [])])
             for name, run in runs.items()
         },
+        dict(
+            zip(
+                (name for name, *_ in sites),
+                done.get(("site", candidates[0].name), []),
+                strict=True,
+            )
+        ),
     )
 
 
-def _keys(jobs: list[_Job], setup: Setup) -> dict[int, str]:
+def _keys(jobs: list[_Job], study: Study, outcome: Outcome) -> dict[int, str]:
     """A name for each job that can be stored. Fitted models cannot: they would need pickle."""
-    study, outcome, protocol, _ = setup
-    candidates = [job.candidate for job in jobs if job.kind == "refit"]
     rows = [study.diagnosis, study.person, study.external, study.site]
     setting = fingerprint([versions(), study.target, rows, outcome.fold_settings])
+    candidates = [job.candidate for job in jobs if job.kind == "refit"]
     tables = {id(one.table): one.table for one in candidates}
     data = {key: fingerprint(table) for key, table in tables.items()}
     models = {
-        one.name: fingerprint([setting, one.model, data[id(one.table)]]) for one in candidates
+        one.name: fingerprint([setting, one.model, data[id(one.table)]])
+        for one in candidates
+        if is_versioned(one.model)
     }
-    splitting = fingerprint(protocol.for_permutations())
     return {
-        position: fingerprint([models[job.candidate.name], job.number, job.split or splitting])
+        position: fingerprint([models[job.candidate.name], job.about])
         for position, job in enumerate(jobs)
-        if job.kind != "refit"
+        if job.about is not None and job.candidate.name in models and is_versioned(job.about)
     }

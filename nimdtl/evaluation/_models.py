@@ -63,7 +63,7 @@ def build_model(model: Any, study: Study, seed: int) -> Any:
     """An unfitted copy of an estimator, or the catalogue's model of this name."""
     if not isinstance(model, str):
         return clone(model)
-    return make_model(model, **study.task, stages=study.stages, random_state=seed)
+    return make_model(model, **study.task.settings, random_state=seed)
 
 
 def _has_part(model: Any, kind: Any) -> bool:
@@ -72,7 +72,7 @@ def _has_part(model: Any, kind: Any) -> bool:
 
 def under_cohort_rules(name: str, model: Any, study: Study, seed: int, has_gaps: bool) -> Any:
     """Make an unfitted copy of a table model take the whole cohort, its target and its people."""
-    if _is_survival(model) != (study.follow_up is not None):
+    if _is_survival(model) != study.task.is_timed:
         raise ValueError(
             f"The model {name!r} does not suit this outcome. With `time` and `event`, use survival "
             "models such as StageTransferSurvival. Without them, use classifiers."
@@ -88,7 +88,7 @@ def under_cohort_rules(name: str, model: Any, study: Study, seed: int, has_gaps:
             part.set_params(random_state=seed)
         if "error_score" in settings:
             part.set_params(error_score="raise")
-        if isinstance(settings.get("scoring"), str) and _reads_cohort(part):
+        if isinstance(settings.get("scoring"), str) and reads_cohort(part):
             # scikit-learn's own scorers would count the other stages as mistakes.
             part.set_params(scoring=target_scorer(metric=settings["scoring"]))
         if isinstance(part, _OURS):
@@ -110,17 +110,17 @@ def _agree_on_target(name: str, part: Any, study: Study) -> None:
                 f"{study.target}. Give both the same one, or leave the model's at None."
             )
     if "at_risk" in settings:
-        if part.at_risk is not None and set(as_pool(part.at_risk)) != set(study.task["at_risk"]):
+        if part.at_risk is not None and set(as_pool(part.at_risk)) != set(study.task.diagnoses):
             raise ValueError(
                 f"The model {name!r} has {part.at_risk!r} at risk, but the comparison has "
-                f"{list(study.task['at_risk'])}. Leave the model's `at_risk` at None."
+                f"{list(study.task.diagnoses)}. Leave the model's `at_risk` at None."
             )
-        part.set_params(**study.task)
-    if settings.get("stages", ()) is None and study.stages is not None:
-        part.set_params(stages=study.stages)
+        part.set_params(at_risk=study.task.diagnoses)
+    if settings.get("stages", ()) is None and study.task.stages is not None:
+        part.set_params(stages=study.task.stages)
 
 
-def _reads_cohort(model: Any) -> bool:
+def reads_cohort(model: Any) -> bool:
     """Whether the classifier at the end of these pipelines and searches is a cohort model."""
     chain = (part.estimator for part in walk(model) if part.place == "final")
     return isinstance(next((one for one in chain if not hasattr(one, "refit")), None), CohortModel)
@@ -128,7 +128,7 @@ def _reads_cohort(model: Any) -> bool:
 
 def _on_target_rows(name: str, model: Any, target: Contrast, has_gaps: bool) -> Any:
     """Keep a plain classifier to the target's rows; nimdtl's steps before it see everyone."""
-    if _reads_cohort(model):
+    if reads_cohort(model):
         return model
     if isinstance(model, Pipeline):
         ours = [k for k, (_, step) in enumerate(model.steps) if _has_part(step, _OURS)]

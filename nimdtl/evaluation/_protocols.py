@@ -13,6 +13,7 @@ from nimdtl._composite import wants_groups
 from nimdtl._utils.types import Rows, Signs
 from nimdtl.domains import count_people
 from nimdtl.evaluation._study import Study
+from nimdtl.exceptions import StudyDesignWarning
 from nimdtl.model_selection import TargetKFold
 
 _HOLD_OUT_PARTS = {"80/20": 5, "80/10/10": 10}
@@ -55,7 +56,7 @@ class Protocol:
     def choose(cls, cv: Any, n_repeats: int | None, seed: int, study: Study) -> "Protocol":
         """Check the settings of `compare`. With neither `cv` nor `n_repeats`, choose both."""
         if cv is None and n_repeats is None and not study.external.any():
-            return cls("k-fold", *_default_folds(study), seed, rotated=study.follow_up is None)
+            return cls("k-fold", *_default_folds(study), seed, rotated=not study.task.is_timed)
         cv = _DEFAULT_FOLDS if cv is None else cv
         n_repeats = 1 if n_repeats is None else n_repeats
         if not (isinstance(n_repeats, Integral) and n_repeats >= 1):
@@ -150,7 +151,7 @@ class Protocol:
 def _default_folds(study: Study) -> tuple[int, int]:
     """Folds and repeats. A smaller cohort needs a larger share of its pairs compared."""
     negative, positive = count_people(study.signs, study.person)
-    if study.follow_up is not None:
+    if study.task.is_timed:
         # The order of two conversions can be tested only where they share a fold.
         k = int(np.clip(min(negative, positive // 2), 2, _DEFAULT_FOLDS))
         return k, int(np.clip(_DEFAULT_PREDICTIONS // (negative + positive), 1, _DEFAULT_FOLDS))
@@ -253,17 +254,19 @@ def check_splits(splits: list[Split], study: Study, protocol: Protocol) -> None:
                     "Use stratified folds, as with `cv=10`."
                 )
     fewest = min(count_people(study.signs, study.person))
-    is_k_fold = protocol.name == "k-fold" and not protocol.rotated and study.follow_up is None
+    is_k_fold = protocol.name == "k-fold" and not protocol.rotated and not study.task.is_timed
     if is_k_fold and fewest <= 2 * protocol.cv and (share := pairs_compared(splits, study)) < 0.5:
         warnings.warn(
             f"With {protocol.cv} folds, each tests only one or two of the {fewest} people of the "
             f"smaller class. The AUC then uses {share:.0%} of the possible pairs of people, and "
             "depends on the seed. Leave out `cv` and `n_repeats` (--cv, --repeats) to use all.",
+            StudyDesignWarning,
             stacklevel=3,
         )
     if untested := (site_record(splits, study) or {}).get("untested"):
         warnings.warn(
             f"The sites {', '.join(untested)} have only one of the two classes, and so no "
             "AUC. Their people are used for training, but are never tested.",
+            StudyDesignWarning,
             stacklevel=3,
         )

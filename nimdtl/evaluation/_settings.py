@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from nimdtl._features import Provenance
 from nimdtl._utils.files import without_folder
 from nimdtl.domains import Roles
 from nimdtl.evaluation._candidates import Lineup
@@ -20,7 +21,7 @@ def run_settings(setup: Setup, lineup: Lineup, roles: Roles, **more: Any) -> Any
     study, _, protocol, splits = setup
     return {
         "target": [list(side) for side in study.target],
-        "stages": study.stages and [list(stage) for stage in study.stages],
+        "stages": study.task.stages and [list(stage) for stage in study.task.stages],
         "protocol": protocol.name,
         "cv": protocol.cv,
         "n_repeats": protocol.n_repeats,
@@ -45,6 +46,8 @@ def settings_of(value: Any) -> Any:
     if hasattr(value, "get_params") and not isinstance(value, type):
         parameters = value.get_params(deep=False)
         parameters.pop("memory", None)
+        if isinstance(parameters.get("measure"), Provenance):
+            parameters["measure"] = parameters["measure"].default
         return {"class": type(value).__name__} | settings_of(parameters)
     if isinstance(value, Mapping):
         return {str(key): settings_of(item) for key, item in value.items()}

@@ -9,21 +9,17 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from nimdtl._utils.types import Mask, Signs
-from nimdtl.cohort import Cohort, follow_up_of
+from nimdtl.cohort import Cohort
 from nimdtl.domains import (
     NO_LOOK_ALIKES,
     Contrast,
     FollowUp,
     LookAlikes,
-    Pool,
+    Task,
     as_labels,
-    as_pool,
     find_look_alikes,
-    infer_stages,
     measurements,
     person_codes,
-    resolve_stages,
-    resolve_target,
     shared_ids,
 )
 
@@ -32,15 +28,14 @@ from nimdtl.domains import (
 class Study:
     """One entry per row. An external cohort's rows come last.
 
-    For the time to conversion, `diagnosis` and `target` are the strata of `follow_up`.
+    For the time to conversion, `diagnosis` holds the strata of `follow_up`.
     """
 
     diagnosis: NDArray[Any]
     person: NDArray[np.intp]
     external: Mask
     site: NDArray[Any] | None
-    target: Contrast
-    stages: list[Pool] | None
+    task: Task
     ids: NDArray[Any]
     # Each row's person according to the ids alone. `person` also joins the look-alikes.
     named: NDArray[np.intp]
@@ -48,16 +43,13 @@ class Study:
     follow_up: FollowUp | None = None
 
     @property
+    def target(self) -> Contrast:
+        return self.task.target
+
+    @property
     def labels(self) -> NDArray[Any]:
         """The diagnoses as the cohort has them."""
         return self.diagnosis if self.follow_up is None else self.follow_up.diagnosis
-
-    @property
-    def task(self) -> dict[str, Any]:
-        """The setting that tells a model what to predict."""
-        if self.follow_up is None:
-            return {"target": tuple(self.target)}
-        return {"at_risk": self.follow_up.at_risk}
 
     def training(self, rows: NDArray[np.intp]) -> tuple[Any, NDArray[np.intp]]:
         """The `y` and the `groups` of these rows. Look-alikes keep their own times."""
@@ -118,29 +110,19 @@ class Study:
 
 def read_study(cohorts: list[Cohort], target: Any, stages: Any) -> Study:
     """The study of a cohort and any external one. Rows without an id get their number."""
-    if any(cohort.y is None for cohort in cohorts):
-        raise ValueError("Diagnoses are needed: give `y`, or a Cohort read with `diagnosis`.")
     own, site = cohorts[0], cohorts[0].site
+    task = own.task(target, stages)
     cohorts = [own, *(_spelt_as(own, other) for other in cohorts[1:])]
-    timed = [follow_up_of(cohort, target) for cohort in cohorts if cohort.times is not None]
-    if timed and (len(timed) < len(cohorts) or timed[0].at_risk != timed[-1].at_risk):
-        raise ValueError("Give both cohorts the same `at_risk`, and a `time` and an `event`.")
-    contrast = timed[0].target if timed else resolve_target(own.y, target, stages)
-    order = timed[0].order(stages) if timed else infer_stages(own.y)
-    if stages is not None and not timed:
-        # A stage without rows stays only if the target names it, which the models check.
-        kept = set().union(*resolve_stages(own.y, stages), *contrast)
-        order = [pool for pool in map(as_pool, stages) if kept.intersection(pool)]
+    for other in cohorts[1:]:
+        same = other.task(None if other.times is not None else task.target, stages)
+        if (same.is_timed, same.diagnoses) != (task.is_timed, task.diagnoses):
+            raise ValueError("Give both cohorts the same `at_risk`, and a `time` and an `event`.")
     diagnosis, ids = np.array(as_labels(own.y).tolist()), _ids(own)
     n_own = len(diagnosis)
     person = person_codes(ids, n_own)
     names = np.arange(n_own) if ids is None else ids
     for other in cohorts[1:]:
         labels = as_labels(other.y).tolist()
-        if not timed:
-            resolve_target(labels, contrast)
-        if stages is not None:
-            resolve_stages(labels, stages)
         other_ids, n_rows = _ids(other), len(other)
         _refuse_shared_ids(ids, other_ids)
         person = np.concatenate([person, person.max() + 1 + person_codes(other_ids, n_rows)])
@@ -151,15 +133,17 @@ def read_study(cohorts: list[Cohort], target: Any, stages: Any) -> Study:
         None if site is None else pd.concat([one.covariates[site] for one in cohorts]).to_numpy()
     )
     external = np.arange(len(person)) >= n_own
-    study = Study(diagnosis, person, external, sites, contrast, order, names, person)
-    if timed:
-        both = pd.concat([one.table() for one in timed]).assign(diagnosis=diagnosis)
-        strata = np.concatenate([one.strata for one in timed])
-        study = replace(study, diagnosis=strata, follow_up=FollowUp.read(both, timed[0].at_risk))
+    study = Study(diagnosis, person, external, sites, task, names, person)
+    if task.is_timed:
+        both = pd.concat([one.outcome for one in cohorts]).assign(diagnosis=diagnosis)
+        strata = np.concatenate([task.strata(one.outcome) for one in cohorts])
+        study = replace(study, diagnosis=strata, follow_up=FollowUp.read(both, task.diagnoses))
     return study
 
 
 def _spelt_as(own: Cohort, other: Cohort) -> Cohort:
+    if other.y is None:
+        return other
     y = pd.Series(own.spell(as_labels(other.y).tolist()), other.scans.index, object).infer_objects()
     return replace(other, y=y, at_risk=own.spell(other.at_risk))
 

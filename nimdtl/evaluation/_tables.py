@@ -7,6 +7,7 @@ import pandas as pd
 
 from nimdtl._results import EXTERNAL_PREFIX
 from nimdtl._utils.feature_names import CLINICAL, without_modality
+from nimdtl._utils.warnings import ExternalNote
 from nimdtl.base import pattern_intervals
 from nimdtl.cohort import Cohort
 from nimdtl.domains import Roles
@@ -31,7 +32,7 @@ def cohort_fields(cohorts: list[Cohort], setup: Setup) -> dict[str, Any]:
     ]
     if others:
         quality = [part.assign(external=place > 0) for place, part in enumerate(quality)]
-    notes = [f"External cohort. {note}" for one in others for note in one.notes]
+    notes = [ExternalNote(f"External cohort. {note}") for one in others for note in one.notes]
     return {
         "cohort": pd.DataFrame(rows | {"external": study.external, "tested": tested}),
         "ledger": pd.concat([own.ledger, *ledgers], ignore_index=True),

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.special import fdtrc
 
 from nimdtl._features import group_means
+from nimdtl._utils.parameters import check_count, check_number
 from nimdtl._utils.types import Floats, Mask
-from nimdtl.base import check_count, check_number
 from nimdtl.domains import Domains
 from nimdtl.feature_selection._scope import ScopedSelector
 

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from nimdtl._utils.parameters import check_choice, check_number
 from nimdtl._utils.types import Floats
-from nimdtl.base import check_choice, check_number
 from nimdtl.domains import Domains, count_people
 
 

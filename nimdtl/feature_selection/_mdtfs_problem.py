@@ -11,8 +11,8 @@ from scipy.sparse.linalg import LinearOperator, cg
 from sklearn.exceptions import ConvergenceWarning
 
 from nimdtl._solvers.dispatch import fastest_build
+from nimdtl._utils.parameters import check_number
 from nimdtl._utils.types import Floats, Signs
-from nimdtl.base import check_number
 from nimdtl.domains import Domains
 
 PENALTIES = ("alpha_manifold", "alpha_similarity", "alpha_l1", "alpha_l21")

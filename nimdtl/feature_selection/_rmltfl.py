@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from nimdtl._utils.parameters import check_choice, check_number, check_positive
 from nimdtl._utils.types import Floats, Mask
-from nimdtl.base import check_choice, check_number, check_positive, cross_score
+from nimdtl.base import cross_score
 from nimdtl.domains import Domains
 from nimdtl.feature_selection._choice import check_grid, check_penalty, rank_selections
 from nimdtl.feature_selection._rmltfl_problem import (

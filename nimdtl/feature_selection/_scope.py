@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nimdtl._utils.feature_names import modality_columns
-from nimdtl.base import CohortSelector, check_count
+from nimdtl._utils.parameters import check_count
+from nimdtl.base import CohortSelector
 from nimdtl.domains import Domains
 
 

@@ -12,8 +12,7 @@ from nimdtl.maskers._making import TISSUES as TISSUES
 from nimdtl.maskers._making import UNSMOOTHED as UNSMOOTHED
 from nimdtl.maskers._making import WITHOUT_HEAD_SIZE as WITHOUT_HEAD_SIZE
 from nimdtl.maskers._making import Making as Making
-from nimdtl.maskers._making import attached_making as attached_making
-from nimdtl.maskers._making import stated_measures as stated_measures
+from nimdtl.maskers._multimodal import for_models as for_models
 from nimdtl.maskers._multimodal import modalities_of as modalities_of
 from nimdtl.maskers._multimodal import parts_of as parts_of
 from nimdtl.maskers._names import check_makings as check_makings

@@ -41,9 +41,9 @@ class FDGMasker(AtlasMasker):
         or a binary mask. None (or ``"none"``) is for scans that are SUVR already.
     lut : path, DataFrame, dict or list, optional
         The regions' names, for a label image.
-    all_regions : bool, default=True
-        Give a column for every region. False, as in the commands, leaves out the ventricles, the
-        optic chiasm and the reference (for the pons, the brainstem).
+    all_regions : bool, optional
+        Whether to keep the ventricles, the optic chiasm and the reference (for the pons, the
+        brainstem). By default the masker measures them, and models and commands leave them out.
     min_coverage : float, default=0.5
         A region gives NaN if the scan covers a smaller fraction of it. A scan whose reference is
         covered less is refused.
@@ -95,7 +95,7 @@ class FDGMasker(AtlasMasker):
         reference: Any = "cerebellum",
         *,
         lut: Any = None,
-        all_regions: bool = True,
+        all_regions: bool | None = None,
         min_coverage: float = 0.5,
         check_scans: bool = True,
         memory: Any = None,
@@ -116,7 +116,7 @@ class FDGMasker(AtlasMasker):
         self.reference_atlas_, self.reference_regions_ = _find_reference(
             self.reference, self.atlas_
         )
-        self.excluded_regions_ = [] if self.all_regions else self._regions_without_signal()
+        self.excluded_regions_ = self._regions_without_signal() if self.all_regions is False else []
 
     def _regions_without_signal(self) -> list[str]:
         names, holder = self.atlas_.names, self.reference_atlas_

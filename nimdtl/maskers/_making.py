@@ -1,10 +1,7 @@
 """How scans were processed, and whether two kinds of scan can be compared."""
 
-import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-
-from nimdtl._utils.feature_names import MAKING_ATTRIBUTE
 
 TISSUES = ("gm", "wm", "csf")
 NATIVE = "native"
@@ -88,18 +85,6 @@ class Making:
     def __or__(self, other: "Making") -> "Making":
         """Merge two records. Where both state a field, this one is used."""
         return replace(other, **{k: v for k, v in vars(self).items() if v is not None})
-
-
-def attached_making(table: object) -> dict[str, Making]:
-    """Each modality's processing record, from the `attrs` of a cohort's table `X`."""
-    noted = getattr(table, "attrs", {}).get(MAKING_ATTRIBUTE, "{}")
-    return {modality: Making(**fields) for modality, fields in json.loads(noted).items()}
-
-
-def stated_measures(making: Mapping[str, Making]) -> dict[str, str]:
-    """Each modality's measure. If there is only one, it also applies to columns with no prefix."""
-    stated = {modality: one.measure for modality, one in making.items() if one.measure}
-    return stated | {"": next(iter(stated.values()))} if len(stated) == 1 else stated
 
 
 def one_making(scans: Iterable[tuple[object, Making]]) -> Making:

@@ -194,3 +194,13 @@ def parts_of(masker: Any) -> dict[str, Any]:
         )
         for modality, part in masker.maskers_.items()
     }
+
+
+def for_models(masker: Any) -> Any:
+    """Settle an unfitted copy's open choices as every model and command does."""
+    if isinstance(masker, MultimodalMasker):
+        given = masker.maskers or {"gm": GMMasker(), "fdg": FDGMasker()}
+        masker.maskers = {modality: for_models(copy(part)) for modality, part in given.items()}
+    elif isinstance(masker, FDGMasker) and masker.all_regions is None:
+        masker.all_regions = False
+    return masker

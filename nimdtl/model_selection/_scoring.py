@@ -5,8 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from nimdtl._composite import final_step, find_attribute, positive_class, positive_score
-from nimdtl.base import auc, check_choice, refuse_trained_people, target_rows
+from nimdtl._composite import (
+    called_positive,
+    final_step,
+    find_attribute,
+    plain_score,
+    positive_class,
+)
+from nimdtl._utils.parameters import check_choice
+from nimdtl.base import auc, refuse_trained_people, target_rows
 from nimdtl.domains import Contrast, resolve_target
 
 _METRICS = ("auc", "roc_auc", "accuracy", "balanced_accuracy", "sensitivity", "specificity")
@@ -24,7 +31,7 @@ class TargetScorer:
         target = target or resolve_target(estimator.classes_)
         rows, signs, people = target_rows(X, y, target)
         # Once through a decoder or a pipeline, so that the scans are read once.
-        estimator, rows = final_step(estimator, rows)
+        estimator, rows = final_step(estimator, rows, refuse=False)
         refuse_trained_people(estimator, rows, people)
         if self.metric != "accuracy" and np.unique(signs).size < 2:
             raise ValueError(
@@ -33,8 +40,8 @@ class TargetScorer:
             )
         positive = positive_class(estimator, target.classes[1])
         if self.metric in ("auc", "roc_auc"):
-            return float(auc(positive_score(estimator, rows, positive), signs))
-        right = (estimator.predict(rows) == positive) == (signs > 0)
+            return float(auc(plain_score(estimator, rows, positive), signs))
+        right = called_positive(estimator, rows, positive) == (signs > 0)
         if self.metric == "accuracy":
             return float(right.mean())
         rates = {"sensitivity": right[signs > 0].mean(), "specificity": right[signs < 0].mean()}

@@ -22,9 +22,9 @@ from nimdtl._composite import roles_of
 from nimdtl._utils.files import PathLike, atomic_path
 from nimdtl.persistence._checks import fitted, require
 from nimdtl.persistence._codec import Decoding, Encoding
-from nimdtl.persistence._version_1 import migrate
+from nimdtl.persistence._migrations import migrate
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MAX_BYTES = 2**31
 _NPY_HEADER = 128
 _FORMAT = "nimdtl model"
@@ -166,8 +166,8 @@ def load_model(path: PathLike) -> Any:
             require(document["format"] == _FORMAT, "it is in another format")
             version = document["version"]
             if version <= FORMAT_VERSION:
-                record = migrate(document["model"]) if version == 1 else document["model"]
-                return _decode(record, cache(partial(_read_array, archive)))
+                read_array = cache(partial(_read_array, archive))
+                return _decode(migrate(document["model"], version, read_array), read_array)
     except _DAMAGE as error:
         cause = f"{error} is missing or unknown" if isinstance(error, KeyError) else error
         raise ValueError(

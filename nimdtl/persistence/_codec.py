@@ -4,7 +4,6 @@ A value is a JSON scalar, a list, ``{tag: contents}`` for other plain data, or a
 ``{"kind": ..., "settings": {...}, section: ...}``. An unfitted estimator has its settings only.
 """
 
-import copy
 from collections.abc import Callable
 from typing import Any
 
@@ -17,13 +16,13 @@ from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
 from nimdtl.persistence._checks import Sizes, require
-from nimdtl.persistence._kind import REQUIRED, Kind
+from nimdtl.persistence._kind import Kind
 from nimdtl.persistence._schema import KINDS
 
 _NAMES = {kind.cls: name for name, kind in KINDS.items()}
 # What scikit-learn notes on an estimator belongs to its version, not to the model. The
-# training scans are people's data.
-_NOT_THE_MODELS = ("_sklearn", "_metadata", "_training_scans", "_held_out_log_odds")
+# training people's ids are private.
+_NOT_THE_MODELS = ("_sklearn", "_metadata", "_trained_people", "_held_out_log_odds")
 _LATER = "if a later nimdtl wrote it, upgrade"
 _BUILDERS: dict[str, Callable[..., Any]] = {
     "tuple": lambda *items: items,
@@ -89,7 +88,7 @@ class Encoding:
     def _record(self, value: Any, kind: Kind) -> dict[str, Any]:
         if isinstance(value, Pipeline):
             *adjustments, model = self.encode([*map(list, value.steps)])
-            return {"adjustments": adjustments, "model": model}
+            return {"adjustments": adjustments, "model": model} | self._fields(value, kind, {})
         record: dict[str, Any] = {}
         learnt = {name for name in vars(value) if not name.startswith(_NOT_THE_MODELS)}
         if isinstance(value, BaseEstimator):
@@ -107,6 +106,9 @@ class Encoding:
                 f"its attributes {sorted(learnt - known)}, and it lacks {sorted(needed - learnt)}. "
                 "Save the model as `fit` left it."
             )
+        return self._fields(value, kind, record)
+
+    def _fields(self, value: Any, kind: Kind, record: dict[str, Any]) -> dict[str, Any]:
         for name, field in kind.fields.items():
             section, _, key = name.rpartition(".")
             holder = record.setdefault(section, {}) if section else record
@@ -134,9 +136,13 @@ class Decoding:
         _refuse_unknown({value["kind"]} - KINDS.keys())
         kind = KINDS[value["kind"]]
         if issubclass(kind.cls, Pipeline):
-            _refuse_unknown(value.keys() - {"kind", "adjustments", "model"})
+            fields = {
+                name: one for name, one in value.items() if name not in ("adjustments", "model")
+            }
             steps = self.decode([*value["adjustments"], value["model"]], {})
-            return kind.cls([(name, step) for name, step in steps])
+            pipeline = kind.cls([(name, step) for name, step in steps])
+            vars(pipeline).update(self._attributes(fields, kind, {}))
+            return pipeline
         if issubclass(kind.cls, BaseEstimator):
             return self._estimator(value, kind)
         shared = {"features": sizes["features"]} if "features" in sizes and not kind.selects else {}
@@ -168,10 +174,8 @@ class Decoding:
         _refuse_unknown(stored.keys() - kind.fields.keys())
         attributes = {}
         for name, field in kind.fields.items():
-            if name not in stored:
-                require(field.default is not REQUIRED, f"the {record['kind']} lacks {name}")
-                attributes[field.attribute] = copy.copy(field.default)
-            elif stored[name] is not None or not field.sometimes:
+            require(name in stored, f"the {record['kind']} lacks {name}")
+            if stored[name] is not None or not field.sometimes:
                 attributes[field.attribute] = self.decode(stored[name], sizes)
                 try:
                     field.check(attributes[field.attribute], sizes)

@@ -6,20 +6,16 @@ from typing import Any
 
 from nimdtl.persistence._checks import Check
 
-REQUIRED = object()
-
 
 @dataclass(frozen=True)
 class Field:
     """Where a field of the file lives in today's objects, and what it holds.
 
-    A field with a `default` may be missing from a file. An attribute that a fit sets only
-    `sometimes` is written as null when it is not set.
+    An attribute that a fit sets only `sometimes` is written as null when it is not set.
     """
 
     attribute: str
     check: Check
-    default: Any = REQUIRED
     sometimes: bool = False
 
 

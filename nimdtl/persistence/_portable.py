@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from nimdtl._features import Provenance
 from nimdtl.maskers import FDGMasker, GMMasker, MultimodalMasker
 
 
@@ -31,3 +32,13 @@ def decoder_settings(decoder: Any) -> dict[str, Any]:
 
 def _unfitted(masker: Any) -> Any:
     return type(masker)(**masker.get_params(deep=False) | masker_settings(masker))
+
+
+def model_settings(model: Any) -> dict[str, Any]:
+    """A model's `measure` as plain data. The rest of a cohort's record is among its fields."""
+    known = model.measure
+    return (
+        {"measure": known.default or known.measures or None}
+        if isinstance(known, Provenance)
+        else {}
+    )

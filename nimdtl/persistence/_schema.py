@@ -11,15 +11,12 @@ import pandas as pd
 from sklearn.pipeline import Pipeline
 
 from nimdtl import (
-    _features,
     adaptation,
     atlases,
-    base,
     baselines,
     classifiers,
     confounds,
     decoding,
-    domains,
     feature_selection,
     maskers,
     transport,
@@ -27,6 +24,9 @@ from nimdtl import (
 from nimdtl._baselines.base import ColumnScorer
 from nimdtl._baselines.mkl import MultiKernelScorer
 from nimdtl._baselines.tradaboost import StumpScorer
+from nimdtl._features import Coding, Norms, Representation, Screen, Standardizer
+from nimdtl.base import Hazard, Kernel, KernelScorer, LinearScorer, SumScorer
+from nimdtl.domains import Contrast
 from nimdtl.persistence._checks import (
     a,
     array,
@@ -43,7 +43,7 @@ from nimdtl.persistence._checks import (
     size_of,
 )
 from nimdtl.persistence._kind import Field, Kind
-from nimdtl.persistence._portable import decoder_settings, masker_settings
+from nimdtl.persistence._portable import decoder_settings, masker_settings, model_settings
 
 # Tests of several fields together
 
@@ -73,7 +73,6 @@ def _codes_its_covariates(adjuster: Any) -> None:
     numeric = {name for name, levels in coding.levels.items() if levels is None}
     codes = len(numeric) + sum(len(levels[1:]) for levels in coding.levels.values() if levels)
     require(codes == len(coding.mean) == len(adjuster.coef_), "the covariates' numbers differ")
-    require(numeric == set(coding.plausible), "a covariate has no plausible range")
 
 
 # Fields that several kinds share
@@ -87,40 +86,41 @@ _ON_COHORT = {
     "columns.count": Field("n_features_in_", size_of("features")),
     "columns.names": Field("feature_names_in_", array("O", "features"), sometimes=True),
     "columns.labels": Field("columns_in_", or_none(a(list, length="features"))),
-    "task.target": Field("target_", a(domains.Contrast)),
+    "task.target": Field("target_", a(Contrast)),
     "task.stages": Field("stages_", each(each(label))),
-    "scaling": Field("standardizer_", a(_features.Standardizer)),
+    "scaling": Field("standardizer_", a(Standardizer)),
 }
-_MODEL = _ON_COHORT | {
-    "columns.anatomy": Field("anatomy_", or_none(each(a(str), "features")), default=None),
-    "columns.measures": Field("measures_", or_none(each(a(str), "features")), default=None),
-    "columns.making": Field("making_", by_name(a(maskers.Making)), default={}),
-    "task.diagnosis_name": Field("diagnosis_name_", _TEXT, default=None),
-    "representation": Field("representation_", or_none(a(_features.Representation)), default=None),
+_SCREEN = {"screen": Field("screen_", or_none(a(Screen)))}
+_OUTER = _SCREEN | {"summaries.norms": Field("norms_", or_none(a(Norms)))}
+_MODEL = _ON_COHORT | _OUTER
+_MODEL |= {
+    "columns.measures": Field("measures_", each(a(str), "features")),
+    "columns.signature": Field("signature_", _TEXT),
+    "adjustments": Field("adjustments_", each(fitted)),
+    "columns.making": Field("making_", by_name(a(maskers.Making))),
+    "task.diagnosis_name": Field("diagnosis_name_", _TEXT),
+    "representation": Field("representation_", a(Representation)),
     "scorer": Field("scorer_", function),
     "calibration.line": Field("calibration_", each(number, 2)),
-    "summaries.norms": Field("norms_", or_none(a(_features.Norms)), default=None),
-    "summaries.stages": Field("stage_scores_", or_none(by_name(each(number, 3))), default=None),
-    "summaries.mean_and_sd": Field("moments_", or_none(floats(2, "features")), default=None),
-    "summaries.limits": Field("limits_", or_none(floats(4, "features")), default=None),
+    "summaries.stages": Field("stage_scores_", or_none(by_name(each(number, 3)))),
 }
 _CLASSIFIER = _MODEL | _CLASSES
 _CLASSIFIER |= {
     "calibration.prior": Field("prior_", number),
-    "calibration.prevalence": Field("prevalence_", or_none(number), default=None),
+    "calibration.prevalence": Field("prevalence_", or_none(number)),
 }
 _SURVIVAL = _MODEL | {
     "task.at_risk": Field("at_risk_", each(label)),
     "task.months": Field("months_", each(number)),
-    "calibration.hazard": Field("hazard_", a(base.Hazard)),
+    "calibration.hazard": Field("hazard_", a(Hazard)),
 }
 _STAGE = {
-    "summaries.signature_share": Field("signature_share_", number, default=0.0),
+    "summaries.signature_share": Field("signature_share_", number),
     "summaries.transfer": Field("transfer_", number),
     "summaries.transfer_posterior": Field("transfer_posterior_", a(pd.Series)),
     "summaries.weight_sd": Field("weight_std_", floats("features")),
 }
-_AUXILIARY = {"task.auxiliary": Field("auxiliary_", each(a(domains.Contrast)))}
+_AUXILIARY = {"task.auxiliary": Field("auxiliary_", each(a(Contrast)))}
 _SUPPORT = {"columns.selected": Field("support_", array("b", "features"))}
 _SEARCH = _AUXILIARY | _SUPPORT | {"summaries.candidates": Field("candidates_", a(pd.DataFrame))}
 _MDTC = _SEARCH | {"summaries.auxiliary_weights": Field("auxiliary_weights_", floats("tasks"))}
@@ -134,17 +134,17 @@ _SPARSE_SELECTOR |= {
     "summaries.n_iter": Field("n_iter_", number),
     "summaries.alpha_similarity": Field("alpha_similarity_", a(float, dict)),
 }
-_ADJUSTER = {
+_ADJUSTER = _SCREEN | {
     "columns.count": Field("n_features_in_", size_of("columns")),
     "columns.names": Field("feature_names_in_", array("O", "columns"), sometimes=True),
     "columns.adjusted": Field("features_", a(list, length="features")),
     "columns.output": Field("columns_out_", a(list)),
-    "coding": Field("coding_", a(_features.Coding)),
+    "coding": Field("coding_", a(Coding)),
     "adjustment.coef": Field("coef_", floats("codes", "features")),
 }
 _DECODER = {
     "masker": Field("masker_", fitted),
-    "making": Field("making_", by_name(a(maskers.Making)), default={}),
+    "making": Field("making_", by_name(a(maskers.Making))),
     "columns.labels": Field("columns_in_", a(list)),
     "model": Field("estimator_", fitted),
     "summaries.regions": Field("regions_", a(pd.DataFrame, length="regions")),
@@ -159,11 +159,11 @@ _EXPANSION = {
 
 
 def _classifier(cls: type, fields: dict[str, Field]) -> Kind:
-    return Kind(cls, _CLASSIFIER | fields, verify=_scores_a_row)
+    return Kind(cls, _CLASSIFIER | fields, (), model_settings, verify=_scores_a_row)
 
 
 def _survival(cls: type, fields: dict[str, Field]) -> Kind:
-    return Kind(cls, _SURVIVAL | fields, verify=_scores_a_row)
+    return Kind(cls, _SURVIVAL | fields, (), model_settings, verify=_scores_a_row)
 
 
 def _decoder(cls: type, *needs: str) -> Kind:
@@ -214,7 +214,7 @@ KINDS = {
         {
             "reference.atlas": Field("reference_atlas_", or_none(a(atlases.Atlas))),
             "reference.regions": Field("reference_regions_", each(a(str))),
-            "excluded": Field("excluded_regions_", each(a(str)), default=[]),
+            "excluded": Field("excluded_regions_", each(a(str))),
         },
     ),
     "multimodal masker": Kind(
@@ -230,7 +230,7 @@ KINDS = {
     "stage survival decoder": _decoder(decoding.StageTransferSurvivalDecoder, "confounds", "site"),
     # Adjustments
     "pipeline": Kind(Pipeline),
-    "adjusted pipeline": Kind(confounds.AdjustedPipeline),
+    "adjusted pipeline": Kind(confounds.AdjustedPipeline, _OUTER),
     "confound regression": Kind(
         confounds.ConfoundRegressor, _ADJUSTER, ("confounds",), verify=_codes_its_covariates
     ),
@@ -253,17 +253,24 @@ KINDS = {
         ("categorical",),
     ),
     "coding": Kind(
-        _features.Coding,
+        Coding,
         {
             "levels": Field("levels", by_name(or_none(each(a(str))))),
-            "plausible": Field("plausible", by_name(each(number, 2))),
             "mean": Field("mean", floats("codes")),
             "scale": Field("scale", floats("codes")),
-            "limits": Field("limits", by_name(each(number, 4)), default={}),
+        },
+    ),
+    "screen": Kind(
+        Screen,
+        {
+            "columns": Field("names", a(list, length="columns")),
+            "measures": Field("measures", each(a(str), "columns")),
+            "levels": Field("levels", by_name(each(a(str)))),
+            "limits": Field("limits", floats(4, "columns")),
         },
     ),
     "scaling": Kind(
-        _features.Standardizer,
+        Standardizer,
         {
             "mean": Field("mean", floats("features")),
             "inverse_sd": Field("inverse_scale", floats("features")),
@@ -272,10 +279,10 @@ KINDS = {
         },
     ),
     "representation": Kind(
-        _features.Representation,
+        Representation,
         {
             "floor": Field("floor", floats("features")),
-            "scaling": Field("scaling", a(_features.Standardizer)),
+            "scaling": Field("scaling", a(Standardizer)),
             "levels": Field("levels", floats("sets", "features")),
             "removed": Field("removed", floats("sets", "features")),
             "rescale": Field("rescale", floats("features")),
@@ -283,9 +290,8 @@ KINDS = {
     ),
     "site adapter": Kind(
         adaptation.SiteAdapter,
-        {key: field for key, field in _ADJUSTER.items() if key.startswith("columns.")}
+        {key: field for key, field in _ADJUSTER.items() if key.startswith(("columns.", "screen"))}
         | {
-            "adjustment.sites": Field("sites_", each(a(str))),
             "adjustment.controls": Field("n_controls_", a(int)),
             "adjustment.shift": Field("shift_", floats("features")),
             "adjustment.scale": Field("scale_", floats("features")),
@@ -307,18 +313,17 @@ KINDS = {
             "site.score_shift": Field("score_shift", or_none(number)),
             "update.slope": Field("slope", number),
             "update.intercept": Field("intercept", number),
-            "update.agreement": Field("agreement", number),
             "limits": Field("limits", each(a(str))),
         },
     ),
     "norms": Kind(
-        _features.Norms,
+        Norms,
         {
             "stage": Field("stage", each(label)),
             "people": Field("n_people", a(int)),
             "regions": Field("regions", a(list, length="regions")),
             "logged": Field("logged", array("b", "regions")),
-            "coding": Field("coding", or_none(a(_features.Coding))),
+            "coding": Field("coding", or_none(a(Coding))),
             "coef": Field("coef", floats("terms", "regions")),
             "inverse_gram": Field("inverse_gram", floats("terms", "terms")),
             "sd": Field("sd", floats("regions")),
@@ -328,7 +333,7 @@ KINDS = {
     ),
     # Classifiers
     "contrast": Kind(
-        domains.Contrast,
+        Contrast,
         {"negative": Field("negative", each(label)), "positive": Field("positive", each(label))},
     ),
     "stage": _classifier(classifiers.StageTransferClassifier, _STAGE),
@@ -360,7 +365,7 @@ KINDS = {
     "restricted": _classifier(baselines.RestrictedClassifier, _SUPPORT),
     # Time to conversion
     "hazard": Kind(
-        base.Hazard,
+        Hazard,
         {
             "months": Field("months", floats("conversions")),
             "cumulative": Field("cumulative", floats("conversions")),
@@ -398,16 +403,16 @@ KINDS = {
             "summaries.shared_coef": Field("shared_coef_", floats("tasks", "features")),
             "summaries.task_coef": Field("task_coef_", floats("tasks", "features")),
             "summaries.tasks": Field("tasks_", a(pd.DataFrame)),
-            "summaries.kept_tasks": Field("kept_tasks_", each(a(domains.Contrast))),
+            "summaries.kept_tasks": Field("kept_tasks_", each(a(Contrast))),
         },
     ),
     # Scorers, and their parts
     "linear scorer": Kind(
-        base.LinearScorer,
+        LinearScorer,
         {"coef": Field("coef", floats("features")), "intercept": Field("intercept", number)},
     ),
     "kernel": Kind(
-        base.Kernel,
+        Kernel,
         {
             "function": Field("kind", one_of("linear", "poly", "rbf")),
             "gamma": Field("gamma", number),
@@ -415,7 +420,7 @@ KINDS = {
             "columns": Field("columns", or_none(array("iu", "columns"))),
         },
     ),
-    "kernel scorer": Kind(base.KernelScorer, _EXPANSION | {"kernel": Field("kernel", function)}),
+    "kernel scorer": Kind(KernelScorer, _EXPANSION | {"kernel": Field("kernel", function)}),
     "multi-kernel scorer": Kind(
         MultiKernelScorer,
         _EXPANSION
@@ -433,7 +438,7 @@ KINDS = {
         },
     ),
     "sum scorer": Kind(
-        base.SumScorer,
+        SumScorer,
         {
             "parts": Field("parts", each(function, "parts")),
             "weights": Field("weights", floats("parts")),

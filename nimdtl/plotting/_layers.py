@@ -66,7 +66,11 @@ class Layer:
             faint = [low is not None and not (low > 0 or high < 0) for low, high in ends]
         limit = 1.0 if kind == "selection_frequency" else float(table[kind].abs().max()) or 1.0
         scale = ("RdBu_r", (-limit, limit)) if kind in SIGNED else ("YlGnBu", (0.0, limit))
-        of = " ".join(_CAPITALS.get(word, word) for word in (self.modality, self.measure) if word)
+        of = " ".join(
+            _CAPITALS.get(word, word)
+            for word in dict.fromkeys((self.modality, self.measure))
+            if word
+        )
         title = ": ".join(filter(None, (self.effects.title(kind), of)))
         return BrainMap(self.atlas, kind, values, faint, *scale, title, self.effects.unit(kind))
 

@@ -2,14 +2,13 @@
 
 from typing import Any
 
-from nimdtl._results import Results, class_name
+from nimdtl._results import Results
 from nimdtl._utils.feature_names import split_feature
 
 
 def side_names(result: Results) -> tuple[str, str]:
     """The target's negative and positive side."""
-    column = result.settings["diagnosis"]
-    return class_name(result.target.negative, column), class_name(result.target.positive, column)
+    return result.task.name(result.target.negative), result.task.name(result.target.positive)
 
 
 def region_label(column: Any) -> str:

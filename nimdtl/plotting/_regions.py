@@ -8,10 +8,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
 
-from nimdtl._composite import find_attribute
-from nimdtl._results import Results, class_name
+from nimdtl._results import Results
 from nimdtl._utils.feature_names import modality_columns
-from nimdtl.cohort import measures_of
+from nimdtl.domains import class_name
 from nimdtl.plotting._names import region_label, side_names
 from nimdtl.plotting._style import (
     BLUE,
@@ -65,13 +64,17 @@ class Effects:
         if isinstance(source, Results):
             model = choose("model", model, source.regions["model"].unique())
             table = source.regions[source.regions["model"] == model].set_index("region")
-            given = find_attribute(source.models[model], "modalities") or ()
+            given = source.roles[model].modalities
             places = modality_columns(table.index, len(table))
             if used := [places[key] for key in places if key in given]:
                 table = table.iloc[np.concatenate(used)]
-            (negative, positive), (X, masker) = side_names(source), source.inputs(model)
-            masker = masker or source.masker
-            return cls(table, positive, masker, source.atlas, model, negative, measures_of(X))
+            (negative, positive), masker = (
+                side_names(source),
+                source.inputs(model)[1] or source.masker,
+            )
+            return cls(
+                table, positive, masker, source.atlas, model, negative, source.provenance.measures
+            )
         if not hasattr(source, "regions_"):
             raise ValueError(
                 f"Expected the result of `compare` or a fitted decoder; got {source!r:.60}."

@@ -13,9 +13,8 @@ from numpy.typing import NDArray
 from sklearn.decomposition import PCA
 
 from nimdtl._features import Standardizer
-from nimdtl._results import class_name
 from nimdtl._utils.types import Floats
-from nimdtl.domains import as_labels, infer_stages, labels_in, resolve_stages
+from nimdtl.domains import as_labels, class_name, infer_stages, labels_in, resolve_stages
 from nimdtl.plotting._names import region_label
 from nimdtl.plotting._style import (
     GREY,

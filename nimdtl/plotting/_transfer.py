@@ -8,11 +8,10 @@ from sklearn.linear_model import Ridge
 from sklearn.utils.extmath import randomized_svd
 
 from nimdtl._composite import final_step, find_attribute
-from nimdtl._results import class_name
 from nimdtl._solvers.support_vectors import balanced_weights
 from nimdtl._utils.types import Floats
 from nimdtl.classifiers import OTTransferClassifier, replay_transport
-from nimdtl.domains import people_of
+from nimdtl.domains import class_name, people_of
 from nimdtl.plotting._style import (
     BLUE,
     GREY,

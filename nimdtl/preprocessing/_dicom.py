@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from nimdtl.cohort import some_of
+from nimdtl._utils.feature_names import some_of
 
 _PREAMBLE_BYTES = 128
 

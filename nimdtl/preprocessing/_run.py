@@ -14,9 +14,10 @@ import pandas as pd
 from sklearn.utils import check_scalar
 
 from nimdtl._tables import SPREADSHEET_SUFFIXES, read_table, write_table
+from nimdtl._utils.feature_names import some_of
 from nimdtl._utils.parallel import map_jobs
 from nimdtl.atlases import load_atlas
-from nimdtl.cohort import Files, some_of
+from nimdtl.cohort import Files
 from nimdtl.preprocessing._derivatives import QUALITY_PAGE, TABLE, Derivatives, checksums, tabulate
 from nimdtl.preprocessing._job import run_isolated
 from nimdtl.preprocessing._page import quality_page

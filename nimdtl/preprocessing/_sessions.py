@@ -26,7 +26,8 @@ from nimdtl._identity import (
     without_extras,
 )
 from nimdtl._tables import find_column, require_column, source_of, text_of
-from nimdtl.cohort import Files, expand, find_images, some_of
+from nimdtl._utils.feature_names import some_of
+from nimdtl.cohort import Files, expand, find_images
 from nimdtl.maskers import tracer_of
 from nimdtl.preprocessing._dicom import dicom_folders
 

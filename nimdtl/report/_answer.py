@@ -2,17 +2,13 @@
 
 from typing import Any
 
-from nimdtl._composite import find_attribute
 from nimdtl._results import ADDED_MODELS, SIGNATURE, Results
 from nimdtl._utils.feature_names import CLINICAL, without_modality
 from nimdtl.plotting import side_names
 from nimdtl.report._cautions import cautions
 from nimdtl.report._roles import (
-    at_risk_name,
-    borrows,
     clinical_columns,
     distinct_tests,
-    is_survival,
     lead_model,
     measure_name,
     paired_test,
@@ -99,7 +95,8 @@ def _prediction(result: Results) -> Finding:
     tested = result.predictions[result.predictions["model"] == name]
     n_people = tested["participant_id"].nunique()
     p_permutation = row.get("p_permutation")
-    if at_risk := at_risk_name(result):
+    if result.task.is_timed:
+        at_risk = result.task.name(result.task.diagnoses)
         claim, people = f"predicts conversion from {at_risk}", tested.drop_duplicates("row")
         shown = (
             f"Of these, {people['event'].sum():,} converted. Follow-up lasted up to "
@@ -132,12 +129,12 @@ def _prediction(result: Results) -> Finding:
 
 def _has_other_stages(result: Results) -> bool:
     own = result.cohort.loc[~result.cohort["external"], "diagnosis"]
-    return own.nunique() > (1 if at_risk_name(result) else 2)
+    return own.nunique() > (1 if result.task.is_timed else 2)
 
 
 def _sources(result: Results, name: str) -> list[str]:
     """What a transfer model could learn from, besides the target."""
-    published = bool(find_attribute(result.models[name], "signature_share_"))
+    published = bool(getattr(result.estimators[name], "signature_share_", None))
     stages = _has_other_stages(result)
     return ["signature"] * published + ["stages"] * stages
 
@@ -145,9 +142,10 @@ def _sources(result: Results, name: str) -> list[str]:
 def _transfer(result: Results) -> Finding:
     listed = [name for name in result.models if name not in (*ADDED_MODELS, SIGNATURE)]
     if not (_has_other_stages(result) or any(_sources(result, name) for name in listed)):
-        detail = f"The cohort has only {at_risk_name(result) or _TWO_DIAGNOSES}."
+        only = result.task.name(result.task.diagnoses) if result.task.is_timed else _TWO_DIAGNOSES
+        detail = f"The cohort has only {only}."
         return Finding("There was nothing to transfer from.", detail)
-    if not any(borrows(result.models[name]) for name in listed):
+    if not any(result.roles[name].borrows for name in listed):
         detail = "No model learns from the other stages. Add “stage” to find out."
         return Finding("Transfer was not tested.", detail)
     if (pair := _transfer_pair(result)) is None:
@@ -183,7 +181,7 @@ def _against(result: Results, first: str, second: str, called: str = "") -> Find
     verb = "performs worse than" if verdict < 0 else "outperforms"
     claim = f"“{first}” {verb} {called or f'“{second}”'}"
     aucs = result.summary[result.measure]
-    plural = "C-indices" if is_survival(result) else "AUCs"
+    plural = "C-indices" if result.task.is_timed else "AUCs"
     return Finding(
         f"{claim if verdict else f'{_UNCLEAR} {claim}'}: {_gain(result, test)}.",
         f"Their {plural} are {aucs[first]:.2f} and {aucs[second]:.2f}. {_evidence(result, test)}",
@@ -249,7 +247,7 @@ def _signature(result: Results) -> Finding | None:
 
 def _shares(result: Results) -> Finding | None:
     name = lead_model(result)
-    shares = find_attribute(result.models[name], "shares_")
+    shares = getattr(result.estimators[name], "shares_", None)
     if shares is None or not _sources(result, name):
         return None
     percent = (100 * shares).round()

@@ -1,8 +1,7 @@
 """What a reader must know before trusting the answer."""
 
 from nimdtl._results import SIGNATURE, Results
-from nimdtl._utils.warnings import WARNING_PREFIX
-from nimdtl.report._roles import is_survival
+from nimdtl._utils.warnings import WarningNote
 from nimdtl.report._wording import Finding, count
 
 _FEW_PEOPLE = 20
@@ -44,7 +43,7 @@ def _outliers(result: Results) -> Finding | None:
 
 
 def _few_people(result: Results) -> Finding | None:
-    if is_survival(result):
+    if result.task.is_timed:
         n_events = result.predictions.drop_duplicates("row")["event"].sum()
         few = Finding(f"Only {n_events} tested people converted.", _IMPRECISE)
         return few if n_events < _FEW_PEOPLE else None
@@ -57,10 +56,6 @@ def _few_people(result: Results) -> Finding | None:
 
 
 def _warnings(result: Results) -> Finding | None:
-    texts = [
-        note.removeprefix(WARNING_PREFIX)
-        for note in result.notes
-        if note.startswith(WARNING_PREFIX)
-    ]
+    texts = [note.text for note in result.notes if isinstance(note, WarningNote)]
     headline = f"The run gave {count(len(texts), 'warning')}."
     return Finding(headline, " ".join(texts)) if texts else None

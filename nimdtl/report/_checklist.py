@@ -6,7 +6,6 @@ import pandas as pd
 
 from nimdtl._results import Results
 from nimdtl.report._people import quality_table
-from nimdtl.report._roles import is_survival
 
 TRIPOD_AI = (
     "Collins et al. (2024). TRIPOD+AI statement: updated guidance for reporting clinical "
@@ -17,7 +16,7 @@ TRIPOD_AI = (
 def checklist_section(result: Results) -> dict[str, Any]:
     """All 27 items, by their numbers in the statement, as they stand for this run."""
     settings, months = result.settings, result.follow_up.dropna(axis=1, how="all")
-    timed = is_survival(result)
+    timed = result.task.is_timed
     has_horizon = "horizon_months" in months and not timed
     followed = timed or "months_followed" in months
     outcome = "People: the time to conversion" if timed else "Methods: the classes"

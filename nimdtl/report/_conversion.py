@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from nimdtl._results import Results
 from nimdtl.plotting import draw_conversion_calibration, plot_kaplan_meier
 from nimdtl.report._methods import Methods
-from nimdtl.report._roles import at_risk_name, lead_model
+from nimdtl.report._roles import lead_model
 from nimdtl.report._tables import comparison_table
 from nimdtl.report._wording import listing, size_of, with_interval
 
@@ -27,7 +27,7 @@ def conversion_section(result: Results) -> dict[str, Any]:
         draw_conversion_calibration(result, lead, axes[1])
     return {
         "conversion": figure,
-        "at_risk": at_risk_name(result),
+        "at_risk": result.task.name(result.task.diagnoses),
         "n_groups": result.risk_groups.query("model == @lead")["group"].nunique(),
         "measures": _month_table(result, [lead]).drop(columns="Model"),
         "others": _month_table(result, list(result.summary.index)),
@@ -62,7 +62,7 @@ class ConversionMethods(Methods):
     def _task(self, own: pd.DataFrame) -> str:
         return (
             f"The models predicted the time to conversion in the {size_of(own[own['side'] != 0])} "
-            f"with {at_risk_name(self._result)} at baseline, from the baseline scan."
+            f"with {self._result.task.name(self._result.task.diagnoses)} at baseline, from the baseline scan."
         )
 
     def _measure(self) -> str:

@@ -7,7 +7,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from nimdtl._identity import person_keys
-from nimdtl._results import EXTERNAL_PREFIX, Results, class_name
+from nimdtl._results import EXTERNAL_PREFIX, Results
+from nimdtl.domains import class_name
 from nimdtl.plotting import PLAIN
 from nimdtl.report._tables import stages_of
 from nimdtl.report._wording import count, size_of

@@ -2,13 +2,11 @@
 
 import pandas as pd
 
-from nimdtl._composite import find_attribute
-from nimdtl._results import SIGNATURE, Results, class_name
+from nimdtl._results import Results
 from nimdtl._utils.feature_names import modality_columns
-from nimdtl.cohort import making_in
+from nimdtl.domains import class_name
 from nimdtl.plotting import Effects, side_names
 from nimdtl.report import _sources as sources
-from nimdtl.report._descriptions import model_description
 from nimdtl.report._people import outcome_definition
 from nimdtl.report._roles import clinical_columns, distinct_tests, lead_model
 from nimdtl.report._wording import count, listing, size_of
@@ -55,7 +53,7 @@ class Methods:
         result = self._result
         effects = Effects.of(result) if len(result.regions) else None
         columns = result.regions["region"][result.regions["model"] == lead_model(result)].tolist()
-        kinds, makings = [], making_in(result.inputs(lead_model(result))[0])
+        kinds, makings = [], result.provenance.making
         for modality, places in modality_columns(columns, len(columns)).items():
             masker = None if effects is None else effects.masker_of(modality)
             if masker is None:
@@ -106,21 +104,20 @@ class Methods:
         return text
 
     def _models(self) -> str:
-        described = []
-        for name in self._result.models:
-            description, references = model_description(self._result, name)
-            described.append(f"“{name}”, {description}{self._cite(*references)}")
+        described = [
+            f"“{name}”, {role.description}{self._cite(*role.references)}"
+            for name, role in self._result.roles.items()
+        ]
         start = "The model was" if len(described) == 1 else "The models were:"
         return f"{start} {'; '.join(described)}."
 
     def _representation(self) -> str:
         """What the first model did to the features, and where any signature came from."""
-        models, lead, text = self._result.models, lead_model(self._result), []
-        logged = find_attribute(models[lead], "logged_")
+        models, lead, text = self._result.estimators, lead_model(self._result), []
+        logged = getattr(models[lead], "logged_", None)
         if logged is not None and logged.any():
             text.append(f"“{lead}” log-transformed {count(logged.sum(), 'feature')}.")
-        shares = (find_attribute(model, "signature_share_") for model in models.values())
-        if SIGNATURE in models or any(shares):
+        if any(getattr(model, "signature_", None) == "alzheimer" for model in models.values()):
             text.append(
                 "The published signature gives equal weights to regions that were adapted from the "
                 f"literature on volume, thickness and FDG uptake{self._cite(*sources.SIGNATURE)}."
@@ -197,7 +194,7 @@ class Methods:
     def _output(self) -> str:
         result, settings = self._result, self._settings
         lead = lead_model(result)
-        prior = find_attribute(result.models[lead], "prior_")
+        prior = getattr(result.estimators[lead], "prior_", None)
         text = "Sensitivity and specificity were computed at each model's own threshold."
         if prior == 0.5 and pd.notna(result.summary.loc[lead, "brier"]):
             text += (

@@ -20,7 +20,7 @@ from nimdtl.report._maps import write_maps
 from nimdtl.report._methods import Methods
 from nimdtl.report._people import cohort_section
 from nimdtl.report._regions import regions_section
-from nimdtl.report._roles import clinical_columns, is_survival, lead_model, measure_name
+from nimdtl.report._roles import clinical_columns, lead_model, measure_name
 from nimdtl.report._scores import scores_section, subgroups_section
 from nimdtl.report._transfer import transfer_section
 
@@ -71,13 +71,13 @@ def _embed_figures(section: Any) -> dict[str, Figure]:
 
 def _page_and_figures(result: Results) -> tuple[Report, dict[str, Figure]]:
     negative, positive = side_names(result)
-    plan = [_OVER_TIME.get(one[0], one) for one in _SECTIONS] if is_survival(result) else _SECTIONS
+    plan = [_OVER_TIME.get(one[0], one) for one in _SECTIONS] if result.task.is_timed else _SECTIONS
     with report_style():
         sections = [(name, heading, gather(result)) for name, heading, gather in plan]
         drawn = {key: one for *_, data in sections for key, one in _embed_figures(data).items()}
         page = render(
             "evaluation.html",
-            title=result.task,
+            title=str(result.task),
             measure=measure_name(result),
             negative=negative,
             positive=positive,

@@ -7,11 +7,11 @@ import pandas as pd
 
 from nimdtl._results import Results
 from nimdtl._utils.feature_names import modality_columns
-from nimdtl._utils.warnings import WARNING_PREFIX
+from nimdtl._utils.warnings import WarningNote
 from nimdtl.maskers import FULL_COVERAGE
 from nimdtl.report import _tables as tables
 from nimdtl.report._flow import draw_flow, flow_steps
-from nimdtl.report._roles import clinical_columns, is_survival, nuisance_columns
+from nimdtl.report._roles import clinical_columns, nuisance_columns
 from nimdtl.report._wording import listing
 
 # The quartiles of fewer people would be their own values.
@@ -30,16 +30,16 @@ def cohort_section(result: Results) -> dict[str, Any]:
         "missing": missing_table(result),
         "quality": quality_table(result),
         "n_outlying": sum(result.quality.get("outlying", ())),
-        "notes": [note for note in result.notes if not note.startswith(WARNING_PREFIX)],
+        "notes": [note for note in result.notes if not isinstance(note, WarningNote)],
         "left_out": None if result.ledger is None else tables.reason_table(result.ledger),
     }
 
 
 def outcome_definition(result: Results) -> str:
     """The definition of conversion, or of the classes if they come from `label_progression`."""
-    if result.follow_up.empty and not is_survival(result):
+    if result.follow_up.empty and not result.task.is_timed:
         return ""
-    text = _conversion(result) if is_survival(result) else _progression(result)
+    text = _conversion(result) if result.task.is_timed else _progression(result)
     if len(staged_by := result.follow_up.get("staged_by", pd.Series()).dropna().unique()):
         text += f" The diagnosis at each visit was taken from {listing(staged_by)}."
     return text
@@ -49,9 +49,7 @@ def _conversion(result: Results) -> str:
     columns = result.settings["time_and_event"]
     if columns == ["months", "progressed"] and not result.follow_up.empty:
         worse = {"CN": "MCI or dementia"}
-        changes = [
-            f"{worse.get(one, 'dementia')} after {one}" for one in result.settings["at_risk"]
-        ]
+        changes = [f"{worse.get(one, 'dementia')} after {one}" for one in result.task.diagnoses]
         event = f"the first visit with a worse diagnosis than at baseline ({'; '.join(changes)})"
     else:
         event = "the event recorded in the study's table"
@@ -82,7 +80,7 @@ def _progression(result: Results) -> str:
 
 def follow_up(result: Results) -> str:
     """How long the target's people were followed, and when the positive ones converted."""
-    if is_survival(result):
+    if result.task.is_timed:
         tested = result.predictions.drop_duplicates("row")
         done, rest = tested["months"][tested["event"]], tested["months"][~tested["event"]]
         parts = {

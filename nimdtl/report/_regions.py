@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from nimdtl._composite import find_attribute
 from nimdtl._results import Results
 from nimdtl.plotting import Effects, layers_of, region_label
 from nimdtl.report import _figures as figures
@@ -41,7 +40,7 @@ def regions_section(result: Results) -> dict[str, Any] | None:
     return {
         "model": model,
         "predicts": beats_chance(result.summary.loc[model]),
-        "signature_share": find_attribute(result.models[model], "signature_share_"),
+        "signature_share": getattr(result.estimators[model], "signature_share_", None),
         "kinds": effects.kinds,
         "table": tables.region_table(effects, _REGIONS_LISTED),
         "by_name": any(effects.masker_of(layer.modality) is None for layer in layers),

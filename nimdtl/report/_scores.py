@@ -6,7 +6,6 @@ from typing import Any
 from nimdtl._results import Results
 from nimdtl.report import _figures as figures
 from nimdtl.report import _tables as tables
-from nimdtl.report._descriptions import model_description
 from nimdtl.report._roles import distinct_tests, lead_model, measure_name
 
 _MAX_PLOTTED_SUBGROUPS = 40
@@ -24,7 +23,7 @@ def scores_section(result: Results) -> dict[str, Any]:
         ),
         "weights": tables.weight_table(result),
         "folds": figures.fold_scores(result),
-        "models": {name: model_description(result, name)[0] for name in names},
+        "models": {name: result.roles[name].description for name in names},
     }
 
 

@@ -5,10 +5,10 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from nimdtl._results import Results, class_name
-from nimdtl.domains import labels_in, pool_name
+from nimdtl._results import Results
+from nimdtl.domains import class_name, labels_in, pool_name
 from nimdtl.plotting import CREDIBLE_SDS, METRIC_LABELS, Effects, region_label, side_names
-from nimdtl.report._roles import clinical_columns, is_survival
+from nimdtl.report._roles import clinical_columns
 from nimdtl.report._wording import p_value, signed, signed_range, with_interval
 
 _ROLES = {-1: "target, negative", 0: "outside the target", 1: "target, positive"}
@@ -29,7 +29,7 @@ def cohort_table(result: Results) -> pd.DataFrame:
     """People, scans and covariates (at each person's first scan) by diagnosis."""
     cohort, settings = result.cohort, result.settings
     names = {column: column for column in settings["confounds"]} | clinical_columns(result)
-    roles = _ROLES_OVER_TIME if is_survival(result) else _ROLES
+    roles = _ROLES_OVER_TIME if result.task.is_timed else _ROLES
     records = []
     for external in np.unique(cohort["external"]):
         for label in (label for stage in stages_of(result) for label in stage):

@@ -2,14 +2,13 @@
 
 from typing import Any
 
-from nimdtl._composite import find_attribute
 from nimdtl._results import Results
 from nimdtl.report import _figures as figures
 
 
 def _moved_share(name: str, model: Any) -> str:
     """How far a transport model moved its subjects."""
-    strength, weight = (find_attribute(model, key) for key in ("strength_", "auxiliary_weight_"))
+    strength, weight = model.strength_, model.auxiliary_weight_
     swapped = " A negative weight swaps the auxiliary classes: check the order of the stages."
     return (
         f"Fitted on the whole cohort, “{name}” moves subjects {strength:.0%} of the way between "
@@ -20,11 +19,10 @@ def _moved_share(name: str, model: Any) -> str:
 
 def _belief_in_stages(name: str, model: Any) -> str:
     """How sure a stage transfer model is that the other stages say something of the target."""
-    posterior = find_attribute(model, "transfer_posterior_")
-    chance = find_attribute(model, "transfer_probability_")
+    posterior, chance = model.transfer_posterior_, model.transfer_probability_
     belief = "above 99%" if chance > 0.99 else "below 1%" if chance < 0.01 else f"{chance:.0%}"
     text = (
-        f"Fitted on the whole cohort, “{name}” takes {find_attribute(model, 'transfer_'):.0%} of "
+        f"Fitted on the whole cohort, “{name}” takes {model.transfer_:.0%} of "
         "its score from the pattern of decline across the other stages. The posterior probability "
         f"that this pattern also applies to the target is {belief}."
     )
@@ -36,15 +34,14 @@ def _belief_in_stages(name: str, model: Any) -> str:
 def transfer_section(result: Results) -> dict[str, Any]:
     """The first stage transfer model and the first transport model, if they transferred."""
     section: dict[str, Any] = {}
-    for name, model in result.models.items():
-        posterior = find_attribute(model, "transfer_posterior_")
+    for name, model in result.estimators.items():
+        posterior = getattr(model, "transfer_posterior_", None)
         if "belief" not in section and posterior is not None and len(posterior) > 1:
             section |= {
                 "belief": _belief_in_stages(name, model),
                 "strength": figures.transfer(model),
             }
-        moves = find_attribute(model, "strength_") is not None
-        if "moved" not in section and moves and find_attribute(model, "auxiliary_"):
+        if "moved" not in section and hasattr(model, "strength_") and model.auxiliary_:
             section["moved"] = _moved_share(name, model)
             section["transport"] = figures.transport(result, name)
     return section

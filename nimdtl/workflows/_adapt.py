@@ -12,12 +12,13 @@ import pandas as pd
 
 from nimdtl._composite import masker_and_estimator, roles_of
 from nimdtl._tables import read_table, simplify
+from nimdtl._utils.feature_names import SITE, feature_name, some_of
 from nimdtl._utils.files import PathLike
-from nimdtl.adaptation import adapt_table, adaptable, adapted_decoder, refuse_other_scans
-from nimdtl.cohort import Cohort, as_cohort, holds_scans, some_of
-from nimdtl.domains import Contrast, as_labels, as_pool, person_codes
+from nimdtl.adaptation import adapt_table, adaptable, adapted_decoder, norms_of, refuse_other_scans
+from nimdtl.cohort import Cohort, as_cohort, holds_scans
+from nimdtl.domains import Contrast, as_labels, as_names, as_pool, person_codes, split_roles
 from nimdtl.persistence import load_model, save_model
-from nimdtl.workflows._inputs import measured, read_for_model, with_absent_modalities
+from nimdtl.workflows._inputs import measured, model_table, read_for_model
 from nimdtl.workflows._outputs import files_read, single_output
 
 
@@ -42,8 +43,8 @@ def adapt_model(
     """Make a model for a new site from a fitted one and local people, as ``nimdtl adapt`` does.
 
     Ten controls or more give each region's shift and scale. Five people or more on each side of
-    the target recalibrate the model, and update the weights of stage transfer. None of the
-    training data is needed, and the new model stores no individual's data.
+    the target recalibrate the model. None of the training data is needed, and
+    the new model stores no individual's data.
 
     Parameters
     ----------
@@ -109,16 +110,13 @@ def adapt_model(
         running = {"scheduler": scheduler, "n_jobs": n_jobs, "verbose": verbose}
         cohort = measured(cohort, masker, skip_bad=skip_bad, memory=output.cache, **running)
         if masker is not None:
-            refuse_other_scans(model, cohort.making)
-        site = roles_of(model).site
-        cohort = with_absent_modalities(
-            cohort, [name for name in estimator.feature_names_in_ if name != site]
-        )
-        table, (is_control, signs) = cohort.X, _controls_and_signs(cohort, last, controls)
+            refuse_other_scans(model, cohort)
+        table = model_table(estimator, cohort, optional=roles_of(model).site)[0]
+        is_control, signs = _controls_and_signs(cohort, last, norms_of(model), controls)
         person = person_codes(cohort.groups, len(cohort))
         adapted = adapt_table(estimator, table, person, is_control, signs, parent)
         if masker is not None:
-            adapted = adapted_decoder(model, adapted, cohort.making, table[signs != 0])
+            adapted = adapted_decoder(model, adapted, cohort.making)
         output.write_ledger(cohort)
         if out is not None:
             save_model(adapted, out)
@@ -133,28 +131,39 @@ def _local_cohort(model: Any, X: Any, y: Any, groups: Any, sources: dict[str, An
             raise ValueError("With a participants table, name its column in `diagnosis`, not `y`.")
         columns = read_table(X) if isinstance(X, str | os.PathLike) else X
         present = set(map(simplify, map(str, [] if columns is None else columns)))
-        has_site = roles.site is not None and simplify(roles.site) in present
+        has_site = any(
+            simplify(name) in present
+            for site in as_names(roles.site)
+            for name in (site, feature_name(SITE, site))
+        )
         return read_for_model(model, X, sources, with_site=has_site)
-    table = X.X if isinstance(X, Cohort) else X
+    table = X.table if isinstance(X, Cohort) else X
     is_table = isinstance(table, pd.DataFrame)
+    table = split_roles(table)[0] if is_table else table
     if not (is_table and roles.site in table):
         roles = replace(roles, site=None)
     if masker is None and holds_scans(X):
         raise ValueError("This model was fitted on a table of regions. Give one, not scans.")
     if masker is None and not is_table:
         raise ValueError("`X` must be a DataFrame with the columns that the model was fitted on.")
-    if is_table and not holds_scans(X) and set(roles.regions) <= set(table):
+    if (
+        is_table
+        and not holds_scans(X)
+        and table.select_dtypes("number").shape[1] >= len(roles.regions)
+    ):
         masker = None
-    return as_cohort(X, y, groups, roles=replace(roles, regions=()), masker=masker)
+    return as_cohort(
+        X, y, groups, roles=replace(roles, regions=()), masker=masker, check_values=False
+    )
 
 
-def _controls_and_signs(cohort: Cohort, last: Any, controls: Any) -> tuple[Any, Any]:
+def _controls_and_signs(cohort: Cohort, last: Any, norms: Any, controls: Any) -> tuple[Any, Any]:
     """Which rows are controls, and each row's side of the target."""
     if cohort.y is None:
         if controls is not None:
             raise ValueError("`controls` (--controls) names diagnoses, but none were given.")
         return np.ones(len(cohort), bool), np.zeros(len(cohort), np.int8)
-    labels, healthiest = pd.Index(as_labels(cohort.y)), last.stages_[0]
+    labels, healthiest = pd.Index(as_labels(cohort.y)), norms.stage if norms else last.stages_[0]
     named = [cohort.spell(one) for one in (healthiest if controls is None else as_pool(controls))]
     if controls is not None and (absent := [one for one in named if one not in labels]):
         raise ValueError(

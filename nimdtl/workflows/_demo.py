@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from nimdtl._utils.files import PathLike
-from nimdtl._utils.outputs import Outputs, starts_with
+from nimdtl._utils.outputs import Outputs
 from nimdtl.cohort import read_cohort
 from nimdtl.datasets import make_cohort, write_scans
 from nimdtl.evaluation import Comparison, results_folder
@@ -46,13 +46,6 @@ class Demo:
             f"{len(self.planted)} of {n_regions} regions have a simulated effect. How many of "
             f"each map's top {_STRONGEST} have one\n({chance:.1f} expected by chance): {counts}."
         )
-
-
-def _unrecorded_study(folder: Path) -> list[Path]:
-    """The simulated study of a version 0.1 demo, known by its README."""
-    if not starts_with(folder / "README.txt", SIMULATED):
-        return []
-    return [path for pattern in _STUDY_FILES for path in folder.glob(pattern)]
 
 
 def run_demo(
@@ -101,7 +94,7 @@ def run_demo(
     settings = out / "run.json"
     overwrite = overwrite or (settings.is_file() and b'"demo": true' in settings.read_bytes())
     with results_folder(out, overwrite=overwrite):
-        study = Outputs(out / _STUDY, _unrecorded_study)
+        study = Outputs(out / _STUDY)
     truth = make_cohort(n_subjects, modalities=("gm", "fdg"), random_state=random_state)
     with study.locked():
         study.check(_STUDY_FILES, overwrite=True)

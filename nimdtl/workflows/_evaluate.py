@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from nimdtl._catalogue import expand_names
-from nimdtl._features import has_signature
+from nimdtl._features import chosen_signature, has_signature
 from nimdtl._results import SIGNATURE
 from nimdtl._utils.files import PathLike, clear_drafts
 from nimdtl._utils.warnings import recorded_warnings
-from nimdtl.cohort import Cohort, task_of
+from nimdtl.cohort import Cohort
 from nimdtl.evaluation import (
     Comparison,
     check_figure_format,
@@ -95,7 +95,7 @@ def evaluate_cohort(
     """
     out = Path(out)
     check_figure_format(figure_format)
-    task = task_of(cohort, target, stages)
+    task = cohort.task(target, stages)
     if isinstance(models, list | tuple):
         # A misspelt name should not wait for thousands of scans to be read.
         expand_names([model for model in models if isinstance(model, str)])
@@ -116,13 +116,17 @@ def evaluate_cohort(
                 external = measured(
                     external, masker, skip_bad=skip_bad, like=cohort.making, **reading
                 )
+        cohort = cohort.screened(leave_out=True)
+        external = external and external.screened(leave_out=True)
         if models is DEFAULT_MODELS:
-            models = DEFAULT_MODELS if cohort.times is None else _DEFAULT_SURVIVAL_MODELS
-            models += (SIGNATURE,) * has_signature(cohort.X[list(cohort.roles.regions)])
+            models = _DEFAULT_SURVIVAL_MODELS if task.is_timed else DEFAULT_MODELS
+            chosen = chosen_signature(protocol.get("signature", "auto"), task.diagnoses)
+            if chosen == "alzheimer" and has_signature(cohort.regions, cohort.provenance):
+                models += (SIGNATURE,)
         result = compare(
             models,
             cohort,
-            **task,
+            **task.settings,
             external=external,
             atlas=atlas,
             checkpoint=out / "cache" / "folds",

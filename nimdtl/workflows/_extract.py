@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from nimdtl._features import structure_of
 from nimdtl._tables import write_table
 from nimdtl._utils.files import PathLike
 from nimdtl.cohort import Cohort, write_record
@@ -69,5 +70,8 @@ def extract_cohort(
         output.write_ledger(cohort)
         if output.record and cohort.making:
             write_record(cohort.making, output.record)
-        write_table(cohort.features, out)
+        # Without the tissue's name, these would be taken for the ventricles' own volumes.
+        fluid = [name for name in cohort.features if "ventricle" in structure_of(name)]
+        renamed = {name: f"{name} (GM)" for name in fluid if list(cohort.making) == ["gm"]}
+        write_table(cohort.features.rename(columns=renamed), out)
     return cohort

@@ -1,11 +1,13 @@
 """From a cohort to a model to keep."""
 
+from dataclasses import replace
 from typing import Any
 
 from nimdtl._catalogue import make_model
-from nimdtl._composite import fit_with_people
+from nimdtl._composite import classifier_in, with_provenance, with_signature
 from nimdtl._utils.files import PathLike
-from nimdtl.cohort import Cohort, task_of
+from nimdtl.base import describe_features
+from nimdtl.cohort import Cohort
 from nimdtl.confounds import adjusted_for
 from nimdtl.decoding import RegionDecoder, SurvivalDecoder
 from nimdtl.persistence import save_model
@@ -20,6 +22,7 @@ def fit_cohort(
     target: Any = None,
     stages: Any = None,
     model: str = "stage",
+    signature: Any = "auto",
     random_state: int = 0,
     masker: Any = None,
     skip_bad: bool = False,
@@ -41,6 +44,8 @@ def fit_cohort(
         As in `evaluate_cohort`.
     model : str, default="stage"
         One of `nimdtl.baselines.MODEL_NAMES`.
+    signature : "auto", "alzheimer", dict or None, default="auto"
+        As in `nimdtl.StageTransferClassifier`, for a model that takes one.
     random_state : int, default=0
         Seeds the model's inner folds.
     masker, skip_bad, overwrite, cache, scheduler, n_jobs, verbose : optional
@@ -64,21 +69,24 @@ def fit_cohort(
     >>> model.pos_label_
     'pMCI'
     """
-    classifier = make_model(model, **task_of(cohort, target, stages), random_state=random_state)
-    estimator = adjusted_for(classifier, cohort.roles, cohort.X)
+    task = cohort.task(target, stages)
+    classifier = with_signature(
+        make_model(model, **task.settings, random_state=random_state), signature
+    )
     masker = fitted_masker(cohort, masker)
     inputs = files_read(cohort, masker)
     with single_output(out, overwrite=overwrite, inputs=inputs, cache=cache) as output:
         running = {"scheduler": scheduler, "n_jobs": n_jobs, "verbose": verbose}
         cohort = measured(cohort, masker, skip_bad=skip_bad, memory=output.cache, **running)
-        y = cohort.outcome.copy()
-        y.attrs["diagnosis"] = getattr(cohort.y, "name", None)
+        cohort = cohort.screened(leave_out=True)
+        estimator = adjusted_for(classifier, cohort.roles, cohort.table)
         if masker is None:
-            fitted = fit_with_people(estimator, cohort.X, y, cohort.groups)
+            with_provenance(estimator, cohort.provenance)
+            fitted = estimator.fit(cohort.table, cohort.outcome, groups=cohort.groups)
         else:
-            kind = RegionDecoder if cohort.times is None else SurvivalDecoder
-            decoder = kind(masker, estimator)
-            fitted = decoder.fit_table(masker, cohort.X, y, cohort.groups)
+            decoder = SurvivalDecoder if task.is_timed else RegionDecoder
+            fitted = decoder(masker, estimator).fit_table(masker, cohort)
+        cohort = replace(cohort, notes=cohort.notes + describe_features(classifier_in(fitted)))
         output.write_ledger(cohort)
         if out is not None:
             save_model(fitted, out)

@@ -11,10 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 from nimdtl._tables import write_table
 from nimdtl._utils.files import PathLike, clear_drafts
-from nimdtl._utils.outputs import Outputs, refuse_inputs, starts_with
+from nimdtl._utils.outputs import Outputs, refuse_inputs
 from nimdtl._utils.sidecars import record_beside
 from nimdtl.atlases import label_table_beside
-from nimdtl.cohort import LEDGER_HEADER
 
 if TYPE_CHECKING:
     from nimdtl.cohort import Cohort
@@ -64,10 +63,7 @@ def single_output(
         raise IsADirectoryError(f"{out} is a folder. Give `out` (--out) the name of a file.")
     ledger = out.with_name(f"{out.stem}_ledger.tsv")
 
-    def unrecorded(_: Path) -> list[Path]:
-        return [ledger] if out.exists() and starts_with(ledger, LEDGER_HEADER) else []
-
-    beside = Outputs(out.parent, unrecorded, prefix=f".{out.name}.nimdtl")
+    beside = Outputs(out.parent, prefix=f".{out.name}.nimdtl")
     temporary = out.with_name(f"{beside.prefix}-cache")
     with beside.locked():
         refuse_inputs([out], inputs)

@@ -4,32 +4,40 @@ import os
 import warnings
 from collections.abc import Callable
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
-from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, logit
 
-from nimdtl._composite import allowing_follow_ups, find_attribute, masker_and_estimator
-from nimdtl._results import class_name
+from nimdtl._composite import (
+    classifier_in,
+    columns_named,
+    final_step,
+    masker_and_estimator,
+    plain_score,
+    roles_of,
+    screen_of,
+)
+from nimdtl._features import Screening, describe_rows, gap_notes
 from nimdtl._tables import write_table
+from nimdtl._utils.feature_names import some_of
 from nimdtl._utils.files import PathLike
-from nimdtl._utils.probabilities import short_of_certainty
-from nimdtl._utils.warnings import describe_rows, without_refused_rows
 from nimdtl.adaptation import ancestry_of
+from nimdtl.base import CohortModel, describe_features
 from nimdtl.cohort import Cohort
 from nimdtl.decoding import region_contributions
+from nimdtl.exceptions import NimdtlWarning, UnlikeTrainingWarning
 from nimdtl.persistence import load_model
-from nimdtl.workflows._inputs import measured, read_to_predict, with_absent_modalities
+from nimdtl.workflows._inputs import measured, model_table, read_for_model
 from nimdtl.workflows._outputs import files_read, single_output
 
-# Gives the columns that say what is predicted of some rows.
-Columns = Callable[[pd.DataFrame], dict[str, Any]]
+_ROWS_OF_A_BATCH = 10
+# In the training people's standard deviations.
+_SHIFT = 0.75
 
 
-@allowing_follow_ups()
 def predict_cohort(
     model: Any,
     participants: Any = None,
@@ -110,29 +118,35 @@ def predict_cohort(
     """
     model_files = [model] if isinstance(model, str | os.PathLike) else []
     model = load_model(model) if model_files else model
-    masker, estimator = masker_and_estimator(model)
+    (masker, estimator), last = masker_and_estimator(model), classifier_in(model)
+    if not isinstance(last, CohortModel):
+        raise ValueError("Predictions need a nimdtl classifier. Use this model's `predict_proba`.")
     # An adapted model of tables still records how its original site's scans were processed.
-    own = None if ancestry_of(model) else find_attribute(model, "making_") or None
+    own = None if ancestry_of(model) else last.making_ or None
     like = own if masker is None else model.making_
-    if not hasattr(estimator, "feature_names_in_"):
-        raise ValueError("This model does not know its features' names. Fit it on a DataFrame.")
-    shift, months = _shift_and_months(estimator, prevalence, months)
-    if months is None:
-        outcome = partial(_class_columns, estimator, shift)
-    else:
-        outcome = partial(_conversion_columns, estimator, months)
-    names = list(estimator.feature_names_in_)
-    cohort = read_to_predict(model, participants, sources)
+    last.task_.check_options(prevalence, months)
+    outcome = partial(last.task_.columns, last, prevalence=prevalence, months=months)
+    if np.isnan(outcome(np.zeros(1)).get("probability", 0)):
+        warnings.warn(
+            "This model's file does not hold the training prevalence, so `probability` is empty. "
+            f"`risk` holds for a prevalence of {last.prior_:g}. Give `prevalence` (--prevalence).",
+            NimdtlWarning,
+            stacklevel=2,
+        )
+    cohort = read_for_model(model, participants, sources)
     if on_read is not None:
         on_read(cohort)
     if dry_run:
+        if cohort.scans.columns.empty:
+            model_table(estimator, cohort)
         return pd.DataFrame(), cohort
+
     inputs = [*model_files, *files_read(cohort, None)]
     folder: Any = nullcontext()
     if pages is not None:
         from nimdtl._pages import page_folder, write_pages  # matplotlib is slow to import.
 
-        folder = page_folder(pages, cohort.X.index, overwrite=overwrite, inputs=inputs)
+        folder = page_folder(pages, cohort.scans.index, overwrite=overwrite, inputs=inputs)
     with (
         folder as drafts,
         single_output(out, overwrite=overwrite, inputs=inputs, cache=cache) as output,
@@ -140,76 +154,34 @@ def predict_cohort(
         running = {"scheduler": scheduler, "n_jobs": n_jobs, "verbose": verbose}
         everyone = cohort
         cohort = measured(cohort, masker, skip_bad=True, like=like, memory=output.cache, **running)
-        cohort = with_absent_modalities(cohort, names)
-        causes = pd.Series("", cohort.X.index, object) if skip_bad else _bad_scans(everyone, cohort)
-        predictions = _predict_good_rows(estimator, cohort.X[names], causes, outcome, top)
+        table, notes = model_table(estimator, cohort)
+        screening = _screening(estimator, table)
+        notes += screening.notes + gap_notes(
+            screening.table.filter(roles_of(estimator).nuisance), None
+        )
+        cohort = replace(cohort, notes=cohort.notes + notes + describe_features(last))
+        causes = pd.Series("", table.index, object) if skip_bad else _bad_scans(everyone, cohort)
+        causes = causes.mask(causes == "", pd.Series(screening.causes, table.index))
+        table = screening.table.loc[causes.index[causes == ""]]
+        if table.empty:
+            raise ValueError(
+                f"No row can be predicted.{describe_rows(causes.to_numpy(), causes.index)}"
+            )
+        predictions = _predict(estimator, table, outcome, top).reindex(causes.index)
+        predictions.insert(
+            predictions.columns.get_loc("n_missing"), "refused", causes.mask(causes == "")
+        )
         if drafts is not None:
-            write_pages(model, cohort, predictions["refused"], drafts, shift, months)
+            write_pages(model, cohort, table, predictions, drafts, prevalence)
         output.write_ledger(cohort)
         if out is not None:
             write_table(predictions, out)
-    if months is None:
-        positive = find_attribute(estimator, "target_").positive
-        predictions.attrs["of"] = class_name(positive, find_attribute(estimator, "diagnosis_name_"))
     return predictions, cohort
-
-
-def _shift_and_months(estimator: Any, prevalence: Any, months: Any) -> tuple[float, Any]:
-    """Check the options against the kind of model, before any scan is read."""
-    hazard = find_attribute(estimator, "hazard_")
-    if hazard is None:
-        if months is not None:
-            raise ValueError("`months` (--months) needs a model of the time to conversion.")
-        return _prevalence_shift(estimator, prevalence), None
-    if prevalence is not None:
-        raise ValueError("`prevalence` (--prevalence) does not apply to the time to conversion.")
-    months = np.unique(find_attribute(estimator, "months_") if months is None else months)
-    return 0.0, hazard.check(months)
-
-
-def _class_columns(estimator: Any, shift: float, X: pd.DataFrame) -> dict[str, Any]:
-    positive = find_attribute(estimator, "pos_label_")
-    risk = estimator.predict_proba(X)[:, list(estimator.classes_).index(positive)]
-    return {
-        "probability": short_of_certainty(expit(logit(risk) + shift)),
-        "probability_of": positive,
-        "risk": short_of_certainty(risk),
-        "predicted": estimator.predict(X),
-    }
-
-
-def _conversion_columns(estimator: Any, months: Any, X: pd.DataFrame) -> dict[str, Any]:
-    score = estimator.decision_function(X)
-    risk = short_of_certainty(find_attribute(estimator, "hazard_").risk(score, months))
-    by_month = {f"probability_{month:g}": risk[:, k] for k, month in enumerate(months)}
-    return by_month | {"hazard_ratio": np.exp(score)}
-
-
-def _prevalence_shift(estimator: Any, prevalence: Any) -> float:
-    """What takes the model's log-odds to those at the prevalence; NaN if that is not known."""
-    prior = find_attribute(estimator, "prior_")
-    if prior is None:
-        raise ValueError("Predictions need a nimdtl classifier. Use this model's `predict_proba`.")
-    if prevalence is None:
-        is_empirical = find_attribute(estimator, "prior") == "empirical"
-        prevalence = prior if is_empirical else find_attribute(estimator, "prevalence_")
-    if prevalence is None:
-        warnings.warn(
-            "This model's file does not hold the training prevalence, so `probability` is empty. "
-            f"`risk` holds for a prevalence of {prior:g}. Give `prevalence` (--prevalence).",
-            stacklevel=3,
-        )
-        return np.nan
-    if not (isinstance(prevalence, Real) and 0 < float(prevalence) < 1):
-        raise ValueError(
-            f"`prevalence` (--prevalence) is between 0 and 1, such as 0.15; got {prevalence!r}."
-        )
-    return float(logit(prevalence) - logit(prior))
 
 
 def _bad_scans(everyone: Cohort, kept: Cohort) -> pd.Series:
     """For each row that was read, what was wrong with its scans, or ``""``."""
-    causes = pd.Series("", everyone.X.index, object)
+    causes = pd.Series("", everyone.scans.index, object)
     for person, visit, reason, detail in kept.ledger.to_numpy()[len(everyone.ledger) :]:
         causes.loc[(person, visit) if causes.index.nlevels > 1 else person] += (
             f"{reason}: {detail} "
@@ -217,28 +189,41 @@ def _bad_scans(everyone: Cohort, kept: Cohort) -> pd.Series:
     return causes.str.strip()
 
 
-def _predict_good_rows(
-    estimator: Any, X: pd.DataFrame, causes: pd.Series, outcome: Columns, top: int
+def _screening(estimator: Any, table: pd.DataFrame) -> Screening:
+    screen = screen_of(estimator)
+    if screen is None:
+        return Screening(table, {}, np.full(len(table), "", object))
+    any_site = "keep" in columns_named(estimator, "unseen")
+    return screen.check_batch(table, "the new rows", any_site=any_site)
+
+
+def _warn_of_shift(last: CohortModel, adjusted: Any) -> None:
+    """Warn if a batch lies further from training than chance or another mix of stages explains."""
+    scaling, table = last.standardizer_, pd.DataFrame(adjusted).astype(float)
+    z = (table.median().to_numpy() - scaling.mean) * scaling.inverse_scale
+    n_rows = table.count().to_numpy()
+    shifted = (n_rows >= _ROWS_OF_A_BATCH) & (np.abs(z) > _SHIFT + 4 / np.sqrt(n_rows.clip(1)))
+    if shifted.any():
+        furthest = [k for k in np.argsort(-np.abs(z)) if shifted[k]]
+        named = some_of((f"{table.columns[k]} ({z[k]:+.1f} SD)" for k in furthest), 3)
+        warnings.warn(
+            f"As a whole, these people differ from the training people in {named}. If that is "
+            "due to the scanner or the pipeline, and not to the people, the probabilities are "
+            "wrong: use `nimdtl adapt` first.",
+            UnlikeTrainingWarning,
+            stacklevel=2,
+        )
+
+
+def _predict(
+    estimator: Any, X: pd.DataFrame, outcome: Callable[..., Any], top: int
 ) -> pd.DataFrame:
-    """A line for each row of `causes`, with a prediction unless it has a cause or is refused."""
-    table, more = without_refused_rows(
-        lambda rows: _predict(estimator, X.loc[causes.index[rows]], outcome, top),
-        (causes == "").to_numpy(),
-    )
-    causes = causes.where(more == "", more)
-    if table is None:
-        described = describe_rows(causes.to_numpy(), causes.index)
-        raise ValueError(f"No row can be predicted.{described}")
-    table = table.astype({"n_missing": "Int64"}).reindex(causes.index)
-    table.insert(table.columns.get_loc("n_missing"), "refused", causes.mask(causes == ""))
-    return table
-
-
-def _predict(estimator: Any, X: pd.DataFrame, outcome: Columns, top: int) -> pd.DataFrame:
-    columns = outcome(X)
+    last, adjusted = final_step(estimator, X)
+    _warn_of_shift(last, adjusted)
+    columns = outcome(plain_score(last, adjusted))
     effects = region_contributions(estimator, X)
     measures = X[effects.columns.intersection(X.columns)]
-    columns["n_missing"] = measures.isna().sum(axis=1).to_numpy()
+    columns["n_missing"] = pd.array(measures.isna().sum(axis=1), "Int64")
     sizes = effects.fillna(0).to_numpy()
     ranked = np.argsort(-np.abs(sizes), axis=1, kind="stable")[:, :top]
     for rank, places in enumerate(ranked.T, start=1):

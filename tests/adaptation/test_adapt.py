@@ -5,7 +5,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline
 
 from nimdtl import (
@@ -18,12 +17,14 @@ from nimdtl import (
     save_model,
 )
 from nimdtl.adaptation import ancestry_of, norms_of, stage_scores, z_scores
+from nimdtl.base._effects import region_effects
 from nimdtl.baselines import make_model
 from nimdtl.cli import main
 from nimdtl.cohort import read_cohort
 from nimdtl.confounds import ComBat, ConfoundRegressor, adjusted
 from nimdtl.datasets import make_cohort
-from nimdtl.decoding import region_contributions, region_effects
+from nimdtl.decoding import region_contributions
+from nimdtl.exceptions import ImpossibleValueWarning
 from nimdtl.maskers import Making
 
 TARGET = ("sMCI", "pMCI")
@@ -82,7 +83,7 @@ def test_the_sites_column_is_optional_but_binding():
     X, y = site((20, 0, 0, 0), 1, ["site"])
     named, unnamed = adapt_model(model, X, y), adapt_model(model, X.drop(columns="site"), y)
     assert named.predict_risk(X) == pytest.approx(unnamed.predict_risk(X.drop(columns="site")))
-    with pytest.raises(UnlikeTrainingError, match="takes no other"):
+    with pytest.raises(UnlikeTrainingError, match="site is empty or was not"):
         named.predict(X.assign(site="elsewhere"))
     with pytest.raises(ValueError, match="names 2 sites"):
         adapt_model(model, X.assign(site=["a", "b"] * 10), y)
@@ -95,7 +96,7 @@ def test_refusals(plain):
     with pytest.raises(ValueError, match="there are 5"):
         adapt_model(plain, X[y == "NC"], groups=np.arange(20) // 4)
     for other in (X * 1000, X * 1.6):
-        with pytest.raises(ValueError, match="same tracer and measure"):
+        with pytest.raises(ValueError, match="same measure"):
             adapt_model(plain, other, y)
     with pytest.raises(ValueError, match="The model needs"):
         adapt_model(plain, X.iloc[:, 1:], y)
@@ -111,9 +112,10 @@ def test_rows_are_still_checked_and_unknown_regions_are_not_trusted(plain):
     )
     assert "count as not measured" in str(ancestry_of(new)[0])
     assert z_scores(new, X).iloc[:, 0].isna().all()
-    for wrong in (X * 1000, X.assign(**{X.columns[3]: 0.0})):
-        with pytest.raises(UnlikeTrainingError):
-            new.predict(wrong)
+    with pytest.raises(UnlikeTrainingError):
+        new.predict(X * 1000)
+    with pytest.warns(ImpossibleValueWarning):
+        new.predict(X.assign(**{X.columns[3]: 0.0}))
 
 
 def test_a_failed_scan_is_left_out_but_many_are_refused(plain):
@@ -122,23 +124,17 @@ def test_a_failed_scan_is_left_out_but_many_are_refused(plain):
         new = adapt_model(plain, X.mul([0.1] + [1] * 19, axis=0))
     assert new.predict_risk(X) == pytest.approx(adapt_model(plain, X[1:]).predict_risk(X))
     assert "left out" in str(ancestry_of(new)[0])
-    with pytest.raises(ValueError, match="3 of 20 local rows"):
+    with pytest.raises(ValueError, match="3 of 20 rows"):
         adapt_model(plain, X.mul([0.1] * 3 + [1] * 17, axis=0))
 
 
-def test_weights_move_as_far_as_the_labels_warrant(plain):
-    def elsewhere(sizes, seed):
-        X, y = site(sizes, seed)
-        # Here one more region declines, which did not at home.
-        X.loc[y == "pMCI", X.columns[np.abs(plain.coef_[0]).argmin()]] -= 0.15
-        return X, y
-
-    X, y = elsewhere((0, 300, 300, 0), 2)
-    few, many = (adapt_model(plain, *elsewhere((30, n, n, 0), 1)) for n in (6, 150))
-    assert 1 > ancestry_of(few)[0].agreement > 0.95 > ancestry_of(many)[0].agreement
-    before, after = (roc_auc_score(y == "pMCI", one.predict_risk(X)) for one in (plain, many))
-    assert after > before + 0.05
-    assert stage_scores(few)["mean"].is_monotonic_increasing
+def test_labels_recalibrate_once_and_leave_the_weights(plain):
+    X, y = site((30, 30, 30, 0), 1, gains=GAINS)
+    once = adapt_model(plain, X, y)
+    twice = adapt_model(once, X, y)
+    np.testing.assert_allclose(twice.predict_risk(X), once.predict_risk(X), atol=1e-9)
+    np.testing.assert_allclose(once[-1].coef_, ancestry_of(once)[0].slope * plain.coef_)
+    pd.testing.assert_frame_equal(stage_scores(twice), stage_scores(once))
 
 
 @pytest.mark.parametrize("name", ["stage", "logistic"])
@@ -154,14 +150,14 @@ def test_labels_alone_recalibrate_at_the_models_own_prior(name):
 @pytest.mark.parametrize("name", ["stage", "adjusted", "StageTransferDecoder"])
 def test_a_file_of_version_1_takes_labels_only(name, tmp_path):
     study = make_cohort(20, n_regions=3, modalities=("gm", "fdg"), best_auc=0.95, random_state=1)
-    X = study.X.join(study.participants[["age", "sex"]])
+    X = (study.X / study.healthy).join(study.participants[["age", "sex"]])
     path = STORED / "v1" / f"{name}.nimdtl"
-    with pytest.raises(ValueError, match="version 1"):
+    with pytest.raises(ValueError, match="no norms"):
         adapt_model(path, X[study.y == "NC"])
     adapt_model(path, X, study.y, out=tmp_path / "new")
     [record] = ancestry_of(load_model(tmp_path / "new"))
     assert (record.n_controls, record.n_positive) == (0, 20)
-    assert "version 1" in str(record)
+    assert "no norms" in str(record)
 
 
 def test_command_records_ancestry_and_no_ones_row(tmp_path, capsys, monkeypatch):

@@ -8,7 +8,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import cross_validate
 
 import nimdtl
-from nimdtl._utils.warnings import tolerating_unlike_rows
+from nimdtl._composite import positive_score
 from nimdtl.base._scorers import LinearScorer
 from nimdtl.datasets import make_cohort
 from nimdtl.model_selection import TargetKFold, target_scorer
@@ -50,6 +50,8 @@ def test_a_held_out_converter_cannot_change_the_model(model, cohort, target):
 @pytest.mark.parametrize("codes", [[0, 1, 2, 3], [-3, -1, 1, 3], [0, 0.5, 1.5, 2], list("dcba")])
 def test_the_coding_of_labels_does_not_matter(model, cohort, codes):
     X, y = cohort
+    if "signature" in model.get_params():
+        model.set_params(signature="alzheimer")
     recoded = pd.Series(y).map(dict(zip(["NC", "sMCI", "pMCI", "AD"], codes, strict=True)))
     other = clone(model).set_params(target=codes[1:3], stages=codes).fit(X, recoded)
     np.testing.assert_allclose(other.predict_risk(X), model.fit(X, y).predict_risk(X))
@@ -83,8 +85,7 @@ def test_a_scan_is_scored_alone(model, cohort):
     new = X.iloc[:9].copy()
     new.iloc[2:5, 3:6] = np.nan
     new.iloc[0] = 1e300
-    with tolerating_unlike_rows(), pytest.warns(UserWarning, match="Check the units"):
-        together = model.decision_function(new[new.columns[::-1]])
+    together = -positive_score(model, new[new.columns[::-1]])
     assert np.isfinite(together).all()
     assert [model.decision_function(new.iloc[[i]])[0] for i in range(1, 9)] == [*together[1:]]
 

@@ -1,23 +1,26 @@
 """A quick form of benchmarks/noise.py: it finds a gross leak, not a small one."""
 
+import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
 from nimdtl.baselines import MODEL_NAMES, make_model
 from nimdtl.datasets import make_cohort
+from nimdtl.model_selection import TargetKFold
 
-
-@pytest.fixture(scope="module")
-def cohorts():
-    sizes = [20, (0, 500, 500, 0)]
-    return [make_cohort(n, 12, scenario="noise", random_state=k) for k, n in enumerate(sizes)]
+# With as many features as people, a model that has seen its test rows separates them.
+STUDY = make_cohort((10, 40, 40, 10), 80, scenario="noise")
 
 
 @pytest.mark.parametrize("name", MODEL_NAMES)
-def test_noise_stays_at_chance(name, cohorts):
-    train, test = cohorts
-    model = make_model(name, train.target)
+def test_noise_stays_at_chance(name):
+    model = make_model(name, STUDY.target)
     model.set_params(**{key: 2 for key in model.get_params() if key.endswith("cv")})
-    risk = model.fit(train.X, train.y).predict_risk(test.X)
-    assert roc_auc_score(test.y == "pMCI", risk) == pytest.approx(0.5, abs=0.07)
-    assert risk.mean() == pytest.approx(0.5, abs=0.15)
+    X, y, aucs, risks = STUDY.X, STUDY.y, [], []
+    for train, test in TargetKFold(STUDY.target, 2).split(X, y):
+        risk = model.fit(X.iloc[train], y.iloc[train]).predict_risk(X.iloc[test])
+        aucs.append(roc_auc_score(y.iloc[test] == "pMCI", risk))
+        risks.extend(risk)
+    assert np.mean(aucs) < 0.7
+    # Inner folds that leak would make the calibration confident.
+    assert np.abs(np.subtract(risks, 0.5)).mean() < 0.25

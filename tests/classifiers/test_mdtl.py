@@ -6,7 +6,7 @@ from sklearn.model_selection import cross_val_score
 from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from nimdtl._utils.warnings import unchecked_rows
+from nimdtl._composite import positive_score
 from nimdtl.classifiers import MDTCClassifier, MDTLClassifier
 from nimdtl.classifiers._mdtl.ensemble import MDTCTrainer
 from nimdtl.datasets import make_cohort
@@ -144,8 +144,7 @@ def test_label_coding_units_and_constant_columns_change_nothing(cohort):
 def test_far_outliers_get_finite_scores(cohort, kernel):
     X, y = cohort
     model = MDTLClassifier(TARGET, kernel=kernel, strategy=2, cv=2).fit(X, y)
-    with unchecked_rows():
-        assert np.isfinite(model.decision_function(X[:3] * 1e200)).all()
+    assert np.isfinite(positive_score(model, X[:3] * 1e200)).all()
 
 
 def test_transfer_helps_a_small_target_and_finds_planted_regions():

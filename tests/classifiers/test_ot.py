@@ -13,7 +13,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from nimdtl import load_model, save_model
-from nimdtl._utils.warnings import unchecked_rows
+from nimdtl._composite import positive_score
 from nimdtl.baselines import make_model
 from nimdtl.classifiers import OTTransferClassifier
 from nimdtl.classifiers._ot.coupling import Coupling, domain_measures
@@ -150,8 +150,7 @@ def test_each_variant_predicts_by_the_rules(fresh, variants, number, tmp_path):
     np.testing.assert_array_equal(model.predict(X), model.classes_[probabilities.argmax(axis=1)])
     np.testing.assert_allclose(expit(scores), probabilities[:, 1], atol=1e-12)
     np.testing.assert_allclose(model.decision_function(X[7:8]), scores[7:8], atol=1e-10)
-    with unchecked_rows():
-        assert np.isfinite(model.decision_function(X[:9] * 1e200)).all()
+    assert np.isfinite(positive_score(model, X[:9] * 1e200)).all()
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).decision_function(X), scores)
     if model.estimator is None:
         save_model(model, tmp_path / "model")

@@ -8,7 +8,6 @@ from nimdtl import GMMasker, RegionDecoder, StageTransferClassifier, StageTransf
 from nimdtl.atlases import load_atlas, regions_by_overlap
 from nimdtl.baselines import SignatureClassifier
 from nimdtl.datasets import make_cohort
-from nimdtl.domains import Roles
 
 TARGET = ("sMCI", "pMCI")
 
@@ -23,16 +22,19 @@ def test_the_formula_is_a_mean_of_standardised_logarithms(target):
     assert np.corrcoef(-model.decision_function(X), by_hand)[0, 1] == pytest.approx(1)
 
 
-def test_bare_fdg_is_recognised_and_its_dose_does_not_count():
+def test_the_dose_of_fdg_does_not_count():
     cohort = make_cohort((0, 5, 5, 0), modalities="fdg")
     X = cohort.X * np.where(cohort.X.columns.str.contains("Precuneus"), 1.4, 1)
     formula = SignatureClassifier(TARGET).fit(X, cohort.y)
     weights = pd.Series(-formula.coef_[0], X.columns)
-    assert set(formula.measures_) == {"uptake"}
-    assert weights["Left Precuneus"] < 0 < weights["Left Precentral"]
+    assert set(formula.measures_) == {"fdg"}
+    assert weights["fdg__Left Precuneus"] < 0 < weights["fdg__Left Precentral"]
     np.testing.assert_allclose(formula.predict_risk(1.05 * X), formula.predict_risk(X))
 
-    stage, new = StageTransferClassifier(TARGET).fit(X, cohort.y), make_cohort(50).X * X.mean()
+    stage, new = (
+        StageTransferClassifier(TARGET).fit(X, cohort.y),
+        make_cohort(50, modalities="fdg").X * X.mean(),
+    )
     assert np.corrcoef(stage.predict_risk(new), formula.predict_risk(new))[0, 1] > 0.8
     assert stage.shares_["stages"] == 0
 
@@ -91,9 +93,9 @@ def test_a_stray_zero_gives_a_finite_score():
 def test_a_clinical_column_counts_the_same_with_and_without_its_prefix():
     cohort = make_cohort(20)
     score = np.random.default_rng(0).normal(size=80) - 2 * cohort.y.isin(["pMCI", "AD"])
-    tables = [
-        Roles(clinical=(name,)).attach(cohort.X.assign(**{name: score}))
+    model = StageTransferClassifier(TARGET, measure={"MMSE": "clinical"})
+    plain, prefixed = (
+        model.fit(cohort.X.assign(**{name: score}), cohort.y).coef_
         for name in ("MMSE", "clinical__MMSE")
-    ]
-    plain, prefixed = (StageTransferClassifier(TARGET).fit(X, cohort.y).coef_ for X in tables)
+    )
     np.testing.assert_allclose(plain, prefixed, atol=1e-8)

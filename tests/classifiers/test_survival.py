@@ -6,10 +6,12 @@ import pytest
 from sklearn.base import clone
 
 from nimdtl import StageTransferSurvival, StageTransferSurvivalDecoder, load_model, save_model
+from nimdtl.adaptation import ancestry_of, norms_of
 from nimdtl.baselines import SignatureSurvival, TargetOnlySurvival
 from nimdtl.cohort import label_progression, read_cohort
 from nimdtl.datasets import make_cohort, make_visits, write_scans
 from nimdtl.decoding import region_contributions
+from nimdtl.workflows import adapt_model
 
 TIMED = {"diagnosis": "baseline", "at_risk": "MCI", "time": "months", "event": "progressed"}
 
@@ -152,3 +154,13 @@ def test_the_decoder_adjusts_maps_and_is_saved(tmp_path):
     assert np.array_equal(loaded.predict_risk(cohort, 24), decoder.predict_risk(cohort, 24))
     rest = loaded.decision_function(cohort) - region_contributions(loaded, cohort).sum(axis=1)
     assert np.ptp(rest) < 1e-9
+
+
+def test_controls_at_risk_give_norms_with_a_confound():
+    study = make_cohort((60, 10, 10, 10), 12)
+    months = study.conversion.clip(upper=60)
+    y = pd.DataFrame({"diagnosis": study.y, "months": months, "event": months < 60})
+    X = study.X.assign(confound__age=study.participants["age"])
+    model = StageTransferSurvival("NC").fit(X, y)
+    assert (norms_of(model).n_people, norms_of(model).covariates) == (60, ["age"])
+    assert ancestry_of(adapt_model(model, X[study.y == "NC"]))[0].n_controls == 60

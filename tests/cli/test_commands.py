@@ -130,7 +130,7 @@ def test_protocols(nimdtl, study, no_pictures, options, recorded):
 def test_an_external_cohort_is_tested_on_the_frozen_model(nimdtl, study, no_pictures):
     other = make_cohort(5, random_state=1)
     ids = pd.Index([f"=x{k}" for k in range(20)], name="participant_id")
-    volumes = (other.X * study.volumes.mean())[study.volumes.columns].set_axis(ids)
+    volumes = (other.X / other.healthy * study.volumes.mean())[study.volumes.columns].set_axis(ids)
     write_table(volumes.iloc[:, ::-1], "theirs.tsv")
     write_table(other.y.str.upper().set_axis(ids).to_frame(), "them.tsv")
     nimdtl(
@@ -185,7 +185,7 @@ def test_a_model_of_tables_matches_columns_by_name(nimdtl, study):
     expected = load_model("model").predict_risk(study.volumes)
     np.testing.assert_allclose(read("out.tsv")["risk"], expected)
     write_table(study.volumes.add_suffix("_aal"), "other.tsv")
-    assert "the tables lack them" in nimdtl("predict model --features other.tsv", status=1)
+    assert "The model needs" in nimdtl("predict model --features other.tsv", status=1)
     assert "--features" in nimdtl("predict model --gm gm", status=1)
 
 
@@ -212,5 +212,5 @@ def test_the_demo_replaces_only_a_demo(tmp_path, no_pictures, monkeypatch):
 def test_features_in_other_units_are_refused():
     cohort = make_cohort(10, n_regions=8)
     model = StageTransferClassifier(cohort.target).fit(cohort.X, cohort.y)
-    with pytest.raises(ValueError, match="Check the units"):
+    with pytest.raises(ValueError, match="same units"):
         predict_cohort(model, features=1000 * cohort.X)

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from nimdtl.cohort import label_progression, read_cohort, task_of
+from nimdtl.cohort import label_progression, read_cohort
 
 TIMED = {"diagnosis": "baseline", "at_risk": "MCI", "time": "months", "event": "progressed"}
 
@@ -106,7 +106,7 @@ def test_bad_outcomes_are_refused(labels, change, settings, message):
     for column, value in change.items():
         labels.loc["P00", column] = value
     with pytest.raises(ValueError, match=message):
-        task_of(read(labels, **settings), None, None)
+        read(labels, **settings).task()
 
 
 def test_a_time_on_each_of_a_persons_visits_is_refused(labels):

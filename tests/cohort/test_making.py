@@ -2,21 +2,27 @@
 
 import json
 import shutil
+import warnings
 from pathlib import Path
 
 import nibabel as nib
 import numpy as np
+import pandas as pd
 import pytest
 from nilearn.image import resample_img, smooth_img
 from scipy import ndimage
+from sklearn.model_selection import cross_val_score
 
 from nimdtl import FDGMasker, GMMasker, StageTransferDecoder, load_model, save_model
+from nimdtl._features import Provenance, column_measures
 from nimdtl._utils.sidecars import read_sidecar
-from nimdtl.cohort import as_cohort, measures_of, read_cohort
+from nimdtl.cohort import as_cohort, read_cohort
 from nimdtl.datasets import make_cohort, write_scans
 from nimdtl.evaluation import compare
+from nimdtl.exceptions import UnlikeTrainingWarning
 from nimdtl.maskers import tracer_of
 from nimdtl.maskers._names import contents_of
+from nimdtl.workflows import extract_cohort, predict_cohort
 
 TARGET = ("sMCI", "pMCI")
 MARK = "nimdtl preprocess method 2"
@@ -187,8 +193,9 @@ def test_versions_of_a_pipeline_do_not_mix(files):
 )
 def test_the_measure_follows_the_making(study, tmp_path, prefix, measure):
     scan = shutil.copy(study["gm"].iloc[0], tmp_path / f"{prefix}a.nii.gz")
-    assert set(measures_of(read_cohort(gm=scan).extract().X).values()) == {measure}
-    assert set(measures_of(StageTransferDecoder().extract([scan])[1]).values()) == {measure}
+    cohort = read_cohort(gm=scan).extract()
+    assert set(cohort.provenance.measures.values()) == {measure}
+    assert set(column_measures(list(cohort.X), cohort.X.to_numpy()[0], Provenance())) == {measure}
     if measure == "density":
         with pytest.raises(ValueError, match="unmodulated"):
             GMMasker().fit_transform([scan])
@@ -232,7 +239,7 @@ def test_unreadable_and_sideless_scans_are_listed(study, tmp_path, monkeypatch):
     assert "unit" in failures[3]
 
 
-def test_a_model_refuses_shifted_and_smoothed_maps_row_by_row(study, decoder, tmp_path):
+def test_a_shifted_or_smoothed_map_is_marked_and_a_batch_is_refused(study, decoder, tmp_path):
     save_model(decoder, tmp_path / "model")
     decoder, scan = load_model(tmp_path / "model"), study["gm"].iloc[0]
     new = {
@@ -245,11 +252,22 @@ def test_a_model_refuses_shifted_and_smoothed_maps_row_by_row(study, decoder, tm
         image.to_filename(tmp_path / f"sub-{name}.nii")
     for _ in ("measured", "cached"):
         masker = GMMasker(memory=tmp_path / "cache")
-        cohort = read_cohort(gm=tmp_path).extract(masker, skip_bad=True, like=decoder.making_)
-        assert list(cohort.groups) == ["sub-same", "sub-shrunken"]
-        assert cohort.ledger["detail"].str.contains("3 mm from|smoother").tolist() == [True] * 2
-    with pytest.raises(ValueError, match="smoother than the training scans"):
-        decoder.predict([new["smoothed"]])
+        with pytest.warns(UnlikeTrainingWarning, match="2"):
+            cohort = read_cohort(gm=tmp_path).extract(masker, like=decoder.making_)
+        marked = cohort.quality["unusual"].str.contains("3 mm from|smoother")
+        assert list(marked.index[marked]) == ["sub-shifted", "sub-smoothed"]
+    with pytest.warns(UnlikeTrainingWarning):
+        alone = decoder.predict_risk([tmp_path / "sub-smoothed.nii"])[0]
+    assert alone == pytest.approx(decoder.estimator_.predict_risk(cohort.X)[-1])
+    for name in ("shifted", "smoothed"):
+        (tmp_path / name).mkdir()
+        for k in range(3):
+            new[name].to_filename(tmp_path / name / f"sub-{k}.nii")
+        with (
+            pytest.raises(ValueError, match="typical gm scan"),
+            pytest.warns(UnlikeTrainingWarning),
+        ):
+            predict_cohort(decoder, gm=tmp_path / name)
     with pytest.raises(ValueError, match="from SPM, but the training scans were from CAT12"):
         decoder.predict([shutil.copy(scan, tmp_path / "mwc1a.nii.gz")])
 
@@ -278,22 +296,20 @@ def test_real_maps_of_other_people_and_atrophy_pass(real_data):
     coarser = resample_img(scans[5], 3 * np.eye(3), interpolation="linear")
     good = [*scans[5:], changed(scans[5], values=atrophy), coarser]
     bad = [smooth_img(scans[5], 4), changed(scans[5], by=(0, 0, 2))]
-    cohort = as_cohort(good + bad, of_scans=True).extract(skip_bad=True, like=training)
-    assert list(cohort.features.index) == list(range(len(good)))
+    with pytest.warns(UnlikeTrainingWarning):
+        cohort = as_cohort(good + bad, of_scans=True).extract(like=training)
+    assert (cohort.unusual["gm"] != "").tolist() == [False] * len(good) + [True] * len(bad)
 
 
 @pytest.mark.parametrize("suffix", [".nii.gz", ".hdr"])
-def test_maps_of_two_preprocess_methods_never_mix(study, decoder, tmp_path, monkeypatch, suffix):
+def test_maps_of_two_preprocess_methods_never_mix(study, decoder, tmp_path, suffix):
     old = study["gm"].iloc[0]
     nib.save(changed(old, mark=MARK), new := tmp_path / f"a{suffix}")
     with pytest.raises(ValueError, match="method 2"):
         GMMasker().fit_transform([old, new])
-    # A model file of version 1 has no record.
-    for record in (decoder.making_, {}):
-        monkeypatch.setattr(decoder, "making_", record)
-        assert len(decoder.predict([old])) == 1
-        with pytest.raises(ValueError, match="method 2, but the training scans"):
-            decoder.predict([new])
+    assert len(decoder.predict([old])) == 1
+    with pytest.raises(ValueError, match="method 2, but the training scans"):
+        decoder.predict([new])
     with pytest.raises(ValueError, match="training scans were from nimdtl preprocess method 2"):
         read_cohort(gm=old).extract(like=read_cohort(gm=new).extract().making)
 
@@ -306,3 +322,24 @@ def test_the_report_says_how_the_maps_were_made(study, tmp_path):
     assert "head size (scans: gm, modulated (non-linear only)" in (
         tmp_path / "report.html"
     ).read_text("utf-8")
+
+
+def test_extract_names_the_tissue_in_a_ventricle_and_models_still_match(study, decoder, tmp_path):
+    extract_cohort(read_cohort(gm=list(study["gm"][:3])), tmp_path / "gm.tsv")
+    names = pd.read_csv(tmp_path / "gm.tsv", sep="\t").filter(like="Ventricle").columns
+    assert len(names) == 8
+    assert names.str.endswith(" (GM)").all()
+    found = predict_cohort(decoder, features=tmp_path / "gm.tsv")[0]
+    np.testing.assert_allclose(found["risk"], decoder.predict_risk(list(study["gm"][:3])))
+    assert read_cohort(features=tmp_path / "gm.tsv").features.shape == (3, 102)
+
+
+@pytest.mark.parametrize("offset", [2.5, 4.5])
+def test_a_decoder_predicts_the_scans_that_it_was_fitted_on(scans, offset):
+    images = [changed(scans["fdg"].iloc[0], by=(0, 0, offset)), *scans["fdg"][1:24]]
+    y = np.tile(["NC", "AD"], 12)
+    decoder = StageTransferDecoder(FDGMasker())
+    with warnings.catch_warnings(action="ignore"):
+        risks = decoder.fit(images, y).predict_risk(images)
+        assert decoder.predict_risk(images[:1])[0] == pytest.approx(risks[0], abs=1e-12)
+        assert np.isfinite(cross_val_score(decoder, images, y, cv=2, scoring="roc_auc")).all()

@@ -9,7 +9,7 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from nimdtl._identity import person_keys
-from nimdtl.cohort import follow_up_of, read_cohort
+from nimdtl.cohort import read_cohort
 from nimdtl.domains import deal_folds, people_of, person_codes
 
 CODES = ("sc", "m06", "y1", "m108")
@@ -245,9 +245,10 @@ def test_siblings_each_have_a_time_to_conversion():
     table = relatives(months=np.arange(1.0, 41), event=[0, 1] * 20).assign(dx="MCI")
     timing = {"diagnosis": "dx", "at_risk": "MCI", "time": "months", "event": "event"}
     with pytest.raises(ValueError, match="distinct_ids"):
-        follow_up_of(read_cohort(table, features=table, **timing))
+        read_cohort(table, features=table, **timing).task()
     cohort = read_cohort(table, features=table, distinct_ids=True, **timing)
-    assert follow_up_of(cohort).rows.sum() == 40
+    assert cohort.task().is_timed
+    assert cohort.times["months"].count() == 40
 
 
 def test_a_scan_whose_name_starts_with_its_date_finds_its_person():

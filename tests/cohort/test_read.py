@@ -199,7 +199,7 @@ def test_raw_ixi_files(real_data):
     sound = pd.read_csv(ages).drop_duplicates().drop_duplicates("participant_id", keep=False)
     expected = sound.merge(pd.read_csv(thickness)).set_index("participant_id").sort_index()
     assert cohort.features.shape == (556, 70)
-    np.testing.assert_allclose(cohort.X, expected[cohort.X.columns])
+    np.testing.assert_allclose(cohort.table, expected[cohort.table.columns])
 
 
 @given(st.lists(st.floats(allow_infinity=False), min_size=3, max_size=3))

@@ -119,7 +119,10 @@ def test_freesurfer_versions_are_one_table(files, thalamus):
     for tables in ("*.csv", "pasted.txt"):
         columns = thalamus and ["CSF", thalamus]
         cohort = read_cohort(PEOPLE, features=tables, columns=columns, complete=True)
-        assert cohort.X.to_dict("list") == {"CSF": [1, 2], thalamus or "Left-Thalamus": [7, 6]}
+        assert cohort.features.to_dict("list") == {
+            "CSF": [1, 2],
+            thalamus or "Left-Thalamus": [7, 6],
+        }
 
 
 def test_one_version_keeps_its_names_unless_a_model_has_others():
@@ -155,7 +158,7 @@ def test_clinicas_parcellations(files):
 def test_cat12s_measures_together(files, start, endings):
     text = "names,lHip,Right Amygdala\nsub-1_T1w,{},1\nsub-2_T1w,{},2\n"
     files({f"{start}_{one}.csv": text.format(k, k + 2) for k, one in enumerate(endings, 3)})
-    X = read_cohort(PEOPLE, features=f"{start}_*.csv").X
+    X = read_cohort(PEOPLE, features=f"{start}_*.csv").features
     assert X.shape == (2, 4)
     assert X[[f"lHip_{one}" for one in endings]].to_numpy().tolist() == [[3, 4], [5, 6]]
 
@@ -167,7 +170,10 @@ def test_freesurfers_folders(files):
     )
     files({f"fs/sub-{k}/stats/aseg.stats": aseg.format(4000 + k) for k in (1, 2)})
     cohort = read_cohort(PEOPLE, features="fs", confounds=["eTIV"])
-    assert cohort.X.to_dict("list") == {"Left-Hippocampus": [4001, 4002], "eTIV": [1500000.5] * 2}
+    assert cohort.table.to_dict("list") == {
+        "Left-Hippocampus": [4001, 4002],
+        "eTIV": [1500000.5] * 2,
+    }
     files({"fs/sub-2/stats/aseg.stats": aseg.format(1)[:-18]})
     with pytest.raises(ValueError, match=r"aseg\.stats is cut short"):
         read_cohort(PEOPLE, features="fs")

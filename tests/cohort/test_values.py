@@ -11,7 +11,8 @@ from nimdtl.cli import main
 from nimdtl.cohort import as_cohort, read_cohort
 from nimdtl.confounds import ConfoundRegressor, adjusted
 from nimdtl.datasets import make_cohort, write_scans
-from nimdtl.domains import Roles, impossible_sizes, resolve_stages
+from nimdtl.domains import Roles, resolve_stages
+from nimdtl.exceptions import ImpossibleValueWarning
 from nimdtl.workflows import fit_cohort, predict_cohort
 
 TARGET = ("sMCI", "pMCI")
@@ -57,14 +58,14 @@ DOORS = pytest.mark.parametrize("door", [from_table, from_arguments])
     [
         *[("age", code) for code in (-1, -4, 0, 999)],
         *[("MMSE", code) for code in (88, 96, 31)],
-        *[("EDUC", 99), ("NACCICV", 9999.999), ("NACCICV", 1.4e6), ("TOTAL13", -1)],
+        *[("EDUC", 99), ("NACCICV", 9999.999), ("TOTAL13", -1)],
         *[("Left-Hippocampus", code) for code in (0, -1, -4, -3211.5)],
     ],
 )
 def test_an_impossible_value_is_missing_and_counted(table, door, name, code):
     table.loc[["s03", "s40"], name] = code
     before, cohort = table.copy(), door(table, name)
-    np.testing.assert_array_equal(cohort.X[name], table[name].mask(table[name] == code))
+    np.testing.assert_array_equal(cohort.table[name], table[name].mask(table[name] == code))
     assert f"taken as missing: {name} 2 (" in str(cohort)
     pd.testing.assert_frame_equal(table, before)
 
@@ -72,7 +73,7 @@ def test_an_impossible_value_is_missing_and_counted(table, door, name, code):
 @DOORS
 @pytest.mark.parametrize(
     ("name", "code"),
-    [("fluency", 96), ("fluency", -1), ("age", 99), (REGIONS[0], 9999), (REGIONS[0], 999)],
+    [("fluency", 96), ("fluency", -1), (REGIONS[0], 9999), (REGIONS[0], 999)],
 )
 def test_a_code_that_could_be_a_value_is_questioned(table, door, name, code):
     table.loc[["s03", "s40", "s41"], name] = code
@@ -97,14 +98,25 @@ def test_missing_settles_the_question_and_spares_a_real_age(table):
 )
 def test_an_age_in_other_units_is_left_alone(table, recode):
     table["age"] = recode(table["age"])
-    np.testing.assert_array_equal(from_table(table, "age").X["age"], table["age"])
+    np.testing.assert_array_equal(from_table(table, "age").table["age"], table["age"])
 
 
 @given(st.integers(0, 999), st.sampled_from([0, 1, 2, 3]))
 def test_z_scores_and_structures_that_may_be_absent_keep_their_values(seed, mean):
     rng = np.random.default_rng(seed)
-    assert not impossible_sizes(np.append(rng.normal(0, 1, 200), -4)).any()
-    assert not impossible_sizes(rng.poisson(mean, 200).astype(float)).any()
+    columns = {
+        "Left-Amygdala": np.append(rng.normal(0, 1, 200), -4),
+        "Left-Caudate": rng.poisson(mean, 201),
+    }
+    assert as_cohort(pd.DataFrame(columns)).features.notna().all(axis=None)
+
+
+@DOORS
+@pytest.mark.parametrize(("name", "value"), [("MMSE", 9), ("EDUC", 8), ("age", 99), ("naming", 9)])
+def test_a_possible_value_is_no_code(table, door, name, value):
+    table["naming"] = 21.0 + np.arange(80) % 10
+    table.loc[["s03", "s40", "s41"], name] = value
+    np.testing.assert_array_equal(door(table, name).table[name], table[name])
 
 
 def test_codes_are_no_diagnoses(table):
@@ -121,10 +133,10 @@ def test_codes_are_no_diagnoses(table):
 
 
 @DOORS
-@pytest.mark.parametrize("name", ["SITE", "Standort"])
+@pytest.mark.parametrize("name", ["SITE", "centre_id"])
 def test_numbered_sites_are_removed_as_named_ones_are(table, door, name):
     table[REGIONS] += np.array([0, 500, 500, 0, 0])[table["code"], None]
-    numbered = door(table.assign(**{name: table["code"]}), name).X
+    numbered = door(table.assign(**{name: table["code"]}), name).table
     named = numbered.assign(**{name: [f"site {k}" for k in table["code"]]})
     step = ConfoundRegressor([name])
     np.testing.assert_allclose(step.fit_transform(numbered), step.fit_transform(named))
@@ -146,9 +158,9 @@ def test_a_confound_may_have_few_gaps_only(table, door):
 def test_a_bare_adjustment_refuses_what_it_cannot_remove(table):
     model = adjusted(StageTransferClassifier(TARGET), ["age"])
     X = table[[*REGIONS, "age"]]
-    with pytest.raises(ValueError, match="cannot hold 999"):
+    with pytest.warns(ImpossibleValueWarning, match="999"):
         model.fit(X.replace({"age": {X["age"].iloc[0]: 999}}), table["dx"])
-    with pytest.raises(ValueError, match="empty in 40 of 80"):
+    with pytest.raises(ValueError, match="40 of 80"):
         model.fit(X.assign(age=X["age"].mask(np.arange(80) < 40)), table["dx"])
 
 
@@ -203,7 +215,7 @@ def test_categories_are_read_again_as_they_were_fitted(table, tmp_path):
         new = table.iloc[rows].assign(sex=lambda t: t["sex"].str.lower())
         found, _ = predict_cohort(tmp_path / "m.nimdtl", new, features=new)
         np.testing.assert_allclose(found["probability"], risk[rows])
-    with pytest.raises(ValueError, match="a value other than"):
+    with pytest.warns(ImpossibleValueWarning, match="code"):
         model.predict(cohort.X.assign(clinical__code=7))
 
 
@@ -216,7 +228,9 @@ def test_text_is_a_clinical_category_in_compare(table):
 
 
 def test_an_external_cohort_has_the_training_cohorts_categories(table):
-    own, other = (read(part, confounds=["code"]) for part in (table[:68], table[68:]))
+    own, other = (
+        read(part, confounds=["code"], categorical=["code"]) for part in (table[:68], table[68:])
+    )
     result = compare("stage", own, external=other, target=TARGET)
     assert result.features["code"].tolist() == table["code"].astype(str).tolist()
 

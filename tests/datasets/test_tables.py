@@ -108,7 +108,9 @@ def test_covariates_have_the_stated_effects():
     design = pd.get_dummies(people["site"]).assign(
         age=people["age"] / 7, sex=people["sex"] == "M", icv=people["icv"] / 150
     )
-    slopes = np.linalg.lstsq(design.to_numpy(float), cohort.X / 0.08, rcond=None)[0]
+    slopes = np.linalg.lstsq(design.to_numpy(float), cohort.X / cohort.healthy / 0.08, rcond=None)[
+        0
+    ]
     np.testing.assert_allclose(slopes[4:].mean(axis=1), [-0.5, 0.3, 0.8], atol=0.07)
     assert np.sqrt(slopes[:4].var(axis=0, ddof=1).mean()) == pytest.approx(0.4, abs=0.05)
     age = people.groupby("diagnosis")["age"].mean()

@@ -23,8 +23,9 @@ from nimdtl import (
     StageTransferClassifier,
     StageTransferDecoder,
 )
+from nimdtl.base._effects import region_effects
 from nimdtl.confounds import ConfoundRegressor
-from nimdtl.decoding import region_contributions, region_effects
+from nimdtl.decoding import region_contributions
 from nimdtl.model_selection import TargetKFold, target_scorer
 
 TARGET = ("sMCI", "pMCI")
@@ -98,8 +99,8 @@ def test_modalities_and_covariates(scans):
     masker = MultimodalMasker({"gm": GMMasker(), "fdg": FDGMasker()})
     decoder = StageTransferDecoder(masker, TARGET, confounds=["age", "sex"], covariates=["MMSE"])
     decoder.fit(table, table["diagnosis"])
-    assert list(decoder.features(table[:1]).columns[204:]) == ["MMSE", "age", "sex"]
-    assert decoder.coef_.shape == (1, 204)
+    assert list(decoder.features(table[:1]).columns[192:]) == ["MMSE", "age", "sex"]
+    assert decoder.coef_.shape == (1, 192)
     assert isinstance(decoder.coef_img_["pMCI"]["fdg"], nib.Nifti1Image)
     assert set(decoder.support_img_) == {"gm", "fdg"}
     shares = region_contributions(decoder, table[:8])
@@ -143,7 +144,7 @@ def test_mistakes_are_named(scans):
     with pytest.raises(ValueError, match="3 scans for 80 diagnoses"):
         decoder.fit(list(scans["gm"][:3]), y)
     with pytest.raises(ValueError, match="one column of scans"):
-        decoder.fit(scans, y)
+        decoder.fit(scans.rename(columns={"gm": "a", "fdg": "b"}), y)
     with pytest.raises(ValueError, match=r"no column \['MMSE'\]"):
         clone(decoder).set_params(covariates=["MMSE"]).fit(pd.DataFrame(scans["gm"]), y)
     masker = NiftiLabelsMasker(scans["gm"].iloc[0], standardize="zscore_sample")

@@ -9,7 +9,6 @@ from sklearn.preprocessing import FunctionTransformer
 
 from nimdtl import compare
 from nimdtl.evaluation import _jobs
-from nimdtl.evaluation._checkpoint import fingerprint
 
 TARGET = ("sMCI", "pMCI")
 
@@ -19,17 +18,17 @@ from sklearn.naive_bayes import GaussianNB
 from nimdtl import compare
 from nimdtl.datasets import make_cohort
 
-class Mortal(GaussianNB):
-    def fit(self, X, y):
-        with open("fits", "a") as log:
-            log.write(".")
-        if os.path.getsize("fits") == 5:
-            os._exit(9)
-        return super().fit(X, y)
+def mortal(self, X, y, fit=GaussianNB.fit):
+    with open("fits", "a") as log:
+        log.write(".")
+    if os.path.getsize("fits") == 5:
+        os._exit(9)
+    return fit(self, X, y)
 
+GaussianNB.fit = mortal
 c = make_cohort(20, n_regions=5, max_visits=2)
 for name, folder in [("resumed", "checkpoint"), ("fresh", None)]:
-    result = compare([Mortal()], c.X, c.y, target=c.target, cv=5, checkpoint=folder)
+    result = compare([GaussianNB()], c.X, c.y, target=c.target, cv=5, checkpoint=folder)
     result.summary.to_csv(name)
     result.predictions.to_csv(name, mode="a")
 """
@@ -109,14 +108,21 @@ def test_a_damaged_file_is_computed_again(run, tmp_path, assert_same, size):
     assert_same(first, second)
 
 
-def test_the_callers_own_code_is_part_of_a_model():
-    def scaled(factor):
-        return make_pipeline(FunctionTransformer(lambda X: X * factor), GaussianNB())
+class Own(GaussianNB):
+    pass
 
-    def defined(body):
-        namespace = {"GaussianNB": GaussianNB, "__name__": "__main__"}
-        exec(f"class Own(GaussianNB):\n def predict(self, X): return {body}", namespace)
-        return namespace["Own"]()
 
-    assert fingerprint(scaled(2)) == fingerprint(scaled(2)) != fingerprint(scaled(3))
-    assert fingerprint(defined("X")) == fingerprint(defined("X")) != fingerprint(defined("-X"))
+def doubled(X):
+    return 2 * X
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        Own(),
+        *(make_pipeline(FunctionTransformer(one), GaussianNB()) for one in (doubled, lambda X: X)),
+    ],
+)
+def test_a_model_with_the_callers_own_code_is_never_resumed(cohort, model, tmp_path):
+    compare([model], cohort.X, cohort.y, target=cohort.target, cv=2, checkpoint=tmp_path)
+    assert not list(tmp_path.iterdir())

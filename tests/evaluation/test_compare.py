@@ -143,7 +143,7 @@ def test_the_callers_data_and_models_stay_as_they_were(cohort):
 
 
 def test_nullable_columns_are_plain_gaps(cohort, assert_same):
-    X = cohort.X.mask(cohort.X.quantile(0.97) < cohort.X)
+    X = cohort.X.mask(np.random.default_rng(0).random(cohort.X.shape) < 0.03)
     models, tables = ["pooled", GaussianNB()], (X, X.convert_dtypes())
     assert_same(*(compare(models, table, cohort.y, target=TARGET, cv=2) for table in tables))
 

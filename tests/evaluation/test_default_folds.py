@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import confusion_matrix, roc_auc_score
 
 from nimdtl import compare
+from nimdtl._utils.warnings import WarningNote
 from nimdtl.datasets import make_cohort
 
 
@@ -97,4 +98,4 @@ def test_folds_of_one_or_two_people_are_warned_of():
     settings = {"target": cohort.target, "models": "pooled", "X": cohort.X, "y": cohort.y}
     with pytest.warns(UserWarning, match="one or two of the 11 people.* 10% of the possible pairs"):
         compare(**settings, cv=10)
-    assert not compare(**settings, cv=3).notes
+    assert not any(isinstance(note, WarningNote) for note in compare(**settings, cv=3).notes)

@@ -21,7 +21,9 @@ def test_a_search_over_a_cohort_model_scores_the_target():
 def test_a_plain_classifier_may_name_the_diagnoses():
     model = LogisticRegression(class_weight={"sMCI": 1, "pMCI": 1000})
     options = {"cv": TargetKFold(COHORT.target, 2), "scoring": target_scorer(COHORT.target)}
-    result = compare([GridSearchCV(model, {"C": [1]}, **options)], COHORT.X, COHORT.y, **OPTIONS)
+    result = compare(
+        [GridSearchCV(model, {"C": [1]}, **options)], COHORT.X / COHORT.healthy, COHORT.y, **OPTIONS
+    )
     assert result.summary["sensitivity"].item() == 1
     assert result.summary["specificity"].item() == 0
 

@@ -5,7 +5,8 @@ from scipy import stats
 from sklearn.linear_model import LogisticRegression
 
 from nimdtl import compare
-from nimdtl.base import pattern_intervals, region_effects
+from nimdtl.base import pattern_intervals
+from nimdtl.base._effects import region_effects
 from nimdtl.datasets import make_cohort
 from nimdtl.evaluation._cohort_effects import cohort_effects
 

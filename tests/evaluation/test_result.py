@@ -6,7 +6,6 @@ import pandas as pd
 import pytest
 
 from nimdtl import compare
-from nimdtl.evaluation import require_no_results
 
 
 @pytest.fixture(scope="module")
@@ -51,8 +50,6 @@ def test_the_files_hold_the_result(result, saved):
 def test_earlier_results_are_not_overwritten_unasked(result, saved):
     with pytest.raises(FileExistsError, match="holds earlier results"):
         result.save(saved)
-    with pytest.raises(FileExistsError, match="holds earlier results"):
-        require_no_results(saved)
 
 
 def test_overwriting_is_all_or_nothing(result, saved, tmp_path, monkeypatch):
@@ -79,20 +76,8 @@ def test_overwriting_is_all_or_nothing(result, saved, tmp_path, monkeypatch):
     ]
 
 
-def test_results_without_a_record_are_told_from_the_users_files(
-    result, saved, tmp_path, monkeypatch
-):
+def test_results_without_a_record_are_the_users_files(result, saved, tmp_path):
     folder = shutil.copytree(saved, tmp_path / "copy")
-    shutil.rmtree(folder / "figures")
-    tables = ("confusion.tsv", "decision_curve.tsv", "quality.tsv")
-    for name in (".nimdtl-files.json", "maps/cohort_effect.nii.gz", *tables):  # Not in 0.1.
-        (folder / name).unlink()
-    monkeypatch.setattr("nimdtl.report.write_report", write_later)
-    for name in ("subgroups.tsv", "maps/pooled_smoothed_pattern.nii.gz"):
-        (folder / name).write_text("mine")
-        with pytest.raises(FileExistsError, match="nimdtl did not write it"):
-            result.save(folder, overwrite=True)
-        (folder / name).unlink()
-    (folder / "maps/mwp1sub-01.nii.gz").write_text("mine")
-    result.save(folder, overwrite=True)
-    assert [path.name for path in (folder / "maps").iterdir()] == ["mwp1sub-01.nii.gz"]
+    (folder / ".nimdtl-files.json").unlink()
+    with pytest.raises(FileExistsError, match="move it"):
+        result.save(folder, overwrite=True)

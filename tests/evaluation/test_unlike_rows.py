@@ -5,39 +5,38 @@ import pytest
 from sklearn.naive_bayes import GaussianNB
 
 from nimdtl import compare
-from nimdtl._utils.warnings import UnlikeTrainingWarning, warning_notes
+from nimdtl._utils.warnings import warning_notes
 from nimdtl.datasets import make_cohort
+from nimdtl.exceptions import UnlikeTrainingError
 
 STUDY = make_cohort(20, n_regions=8)
 
 
 @pytest.mark.parametrize("model", ["stage", GaussianNB()])
-def test_an_external_cohort_in_other_units_is_refused_but_not_for_one_row(model):
+def test_an_external_cohort_in_other_units_is_refused(model):
     new = make_cohort(10, n_regions=8, random_state=1)
     X, y = new.X.to_numpy(copy=True), new.y.to_numpy()
     own = STUDY.X.to_numpy(), STUDY.y.to_numpy()
-    with pytest.raises(ValueError, match="40 of the 40 rows of `external`"):
+    with pytest.raises(ValueError, match="`external`"):
         compare([model], *own, target=STUDY.target, external=(X * 1000, y))
-    X[0] /= 5
-    result = compare([model], *own, target=STUDY.target, external=(X, y))
-    assert any("1 of the 40 rows" in note for note in result.notes)
+    X[0] /= 1000
+    with pytest.raises(UnlikeTrainingError, match="1 of 40 rows"):
+        compare([model], *own, target=STUDY.target, external=(X, y))
 
 
 def test_an_external_cohort_with_one_column_in_other_units_is_refused():
     new = make_cohort(10, n_regions=8, random_state=1)
     X = new.X.rename(index="new-{}".format)
     X.iloc[:, 0] *= 10
-    with pytest.raises(ValueError, match=f"{X.columns[0]} are on another scale"):
+    with pytest.raises(ValueError, match=f"{X.columns[0]}: on another scale"):
         compare(["stage"], STUDY.X, STUDY.y, target=STUDY.target, external=(X, new.y.to_numpy()))
 
 
-def test_one_odd_person_is_scored_in_a_fold_and_noted():
+def test_one_unusual_person_is_scored_in_a_fold():
     X = STUDY.X.copy()
-    X.loc[STUDY.y.eq("pMCI").idxmax()] /= 5
-    with pytest.warns(UnlikeTrainingWarning):
-        result = compare(["stage"], X, STUDY.y, target=STUDY.target, cv=3)
+    X.loc[STUDY.y.eq("pMCI").idxmax()] *= 0.55
+    result = compare(["stage"], X, STUDY.y, target=STUDY.target, cv=3)
     assert result.predictions["risk"].notna().sum() == 40
-    assert any("Most features are under half" in note for note in result.notes)
 
 
 @pytest.mark.parametrize("n_jobs", [1, 2])

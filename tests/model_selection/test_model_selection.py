@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import config_context, metrics
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.ensemble import StackingClassifier
 from sklearn.model_selection import (
     GridSearchCV,
     KFold,
@@ -19,6 +20,7 @@ from sklearn.preprocessing import StandardScaler
 
 from nimdtl import StageTransferClassifier
 from nimdtl.datasets import make_cohort
+from nimdtl.exceptions import SignatureWarning
 from nimdtl.model_selection import TargetAdapter, TargetKFold, target_scorer
 
 TARGET = ("sMCI", "pMCI")
@@ -69,10 +71,11 @@ def test_folds_keep_look_alikes_together_without_ids():
     "call",
     [
         lambda model, X, y, ids: cross_val_score(model, X, y, error_score="raise"),
-        lambda model, X, y, ids: cross_val_score(model, X.to_numpy(), y, error_score="raise"),
         lambda model, X, y, ids: cross_val_score(model, X.to_numpy(), [*y], groups=ids),
         lambda model, X, y, ids: GridSearchCV(
-            make_pipeline(StandardScaler(), model), {}, error_score="raise"
+            make_pipeline(StandardScaler().set_output(transform="pandas"), model),
+            {},
+            error_score="raise",
         ).fit(X, y),
         lambda model, X, y, ids: cross_val_predict(*TargetAdapter.split(model, X, y)),
         lambda model, X, y, ids: cross_val_predict(
@@ -91,9 +94,30 @@ def test_two_indexed_classes_can_be_permuted(cohort):
     X, y = (part[cohort[1].isin(TARGET)] for part in cohort)
     model, options = StageTransferClassifier(), {"cv": 2, "n_permutations": 4}
     assert permutation_test_score(model, X, y.to_numpy(), **options)[2] == 0.2
-    # A shuffled Series is just what a misaligned one looks like.
-    with pytest.raises(ValueError, match="to_numpy"):
-        permutation_test_score(model, X, y, **options)
+    assert permutation_test_score(model, X, y, **options)[2] == 0.2
+    with pytest.raises(ValueError, match="another order"):
+        model.fit(X, y[::-1])
+
+
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_tools_that_recode_two_named_classes_keep_the_target(cohort, n_jobs):
+    X, y = (part[cohort[1].isin(TARGET)] for part in cohort)
+    model, cv = StageTransferClassifier(TARGET), KFold(2, shuffle=True, random_state=0)
+    found = cross_val_predict(model, X, y, cv=cv, method="predict_proba", n_jobs=n_jobs)
+    for train, test in cv.split(X):
+        expected = model.fit(X.iloc[train], y.iloc[train]).predict_proba(X.iloc[test])
+        np.testing.assert_allclose(found[test], expected, atol=1e-10)
+    stack = StackingClassifier([("stage", model)], cv=2, n_jobs=n_jobs).fit(X, y)
+    np.testing.assert_allclose(stack.transform(X)[:, 0], model.fit(X, y).predict_proba(X)[:, 1])
+
+
+def test_a_recoded_y_without_a_target_gets_no_signature(cohort):
+    X, y = (part[cohort[1].isin(TARGET)] for part in cohort)
+    options = {"cv": 2, "method": "decision_function"}
+    with pytest.warns(SignatureWarning, match="target"):
+        found = cross_val_predict(StageTransferClassifier(), X, y, **options)
+    expected = cross_val_predict(StageTransferClassifier(TARGET, signature=None), X, y, **options)
+    assert np.corrcoef(found, expected)[0, 1] > 0.99
 
 
 def test_groups_reach_the_model_with_routing_on_and_off():
@@ -166,13 +190,15 @@ def test_adapter_refuses_converters_and_pooled_targets(cohort):
         lambda *a: cross_val_predict(*a, method="predict_proba"),
         lambda *a: cross_val_predict(*a, method="decision_function"),
         lambda *a: permutation_test_score(*a, n_permutations=1),
-        lambda model, *a: TunedThresholdClassifierCV(model).fit(*a),
+        lambda model, *a: CalibratedClassifierCV(model).fit(*a),
+        lambda model, *a: CalibratedClassifierCV(model, ensemble=False, n_jobs=2).fit(*a),
+        lambda model, *a: StackingClassifier([("stage", model)]).fit(*a),
     ],
 )
 def test_binary_tools_refuse_a_whole_cohort(cohort, tool):
     # Recoding 1..4 as 0..3 would silently turn this target into pMCI vs AD.
     y = cohort[1].map({"NC": 1, "sMCI": 2, "pMCI": 3, "AD": 4})
-    with pytest.raises((ValueError, IndexError), match=r"binary|integer|Only 2 class"):
+    with pytest.raises(ValueError, match="TargetAdapter"):
         tool(StageTransferClassifier((2, 3)), cohort[0], y)
 
 
@@ -180,6 +206,7 @@ def test_diagnoses_coded_from_zero_keep_their_type(cohort):
     y = cohort[1].map({"NC": 0, "sMCI": 1, "pMCI": 2, "AD": 3})
     model = StageTransferClassifier((1, 2)).fit(cohort[0], y)
     assert model.classes_.tolist() == [1, 2]
+    assert model.classes_.dtype.kind == "i"
     assert model.predict(cohort[0]).dtype.kind == "i"
 
 

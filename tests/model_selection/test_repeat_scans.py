@@ -1,5 +1,4 @@
 import pickle
-from functools import partial
 
 import joblib
 import numpy as np
@@ -34,28 +33,10 @@ def visits():
 @pytest.mark.parametrize("backend", ["threading", "loky"])
 def test_split_people_are_refused_in_workers(visits, backend):
     X, y, people, _ = visits
-    options = {"cv": BY_ROW, "n_jobs": 2, "error_score": "raise", "params": {"groups": people}}
+    X = pd.DataFrame(X, pd.Index(people, name="participant_id"))
+    options = {"cv": BY_ROW, "n_jobs": 2, "error_score": "raise"}
     with joblib.parallel_config(backend), pytest.raises(ValueError, match="rows to score"):
         cross_val_score(StageTransferClassifier(TARGET), X, y, **options)
-
-
-@pytest.mark.parametrize("indexed", [False, True])
-@pytest.mark.parametrize(
-    "tool",
-    [
-        cross_val_predict,
-        partial(cross_val_score, scoring="roc_auc", error_score="raise"),
-        partial(cross_val_score, scoring="neg_log_loss", error_score="raise"),
-    ],
-)
-def test_tools_that_never_call_score_refuse_split_people(visits, tool, indexed):
-    X, y, people = (one[np.isin(visits[1], TARGET)] for one in visits[:3])
-    # Four regions are too few to show look-alikes, so only the ids can tell.
-    X = pd.DataFrame(X[:, :4], pd.Index(people, name="participant_id")) if indexed else X
-    model, params = StageTransferClassifier(TARGET), {"groups": people}
-    with pytest.raises(ValueError, match="whom it also trains on"):
-        tool(model, X, y, cv=BY_ROW, params=params)
-    assert len(tool(model, X, y, cv=TargetKFold(), groups=people, params=params))
 
 
 def test_a_model_of_repeat_scans_predicts_its_own_rows_rounded_or_with_a_column_changed(visits):
@@ -82,8 +63,7 @@ def test_a_model_of_repeat_scans_gives_risks_for_later_scans(visits):
         unchecked = pickle.loads(pickle.dumps(model)).predict_proba(X[later])[:, 0]
         np.testing.assert_allclose(model.predict_risk(X[later]), unchecked, atol=1e-12)
         np.testing.assert_allclose(predict_cohort(model, features=X[later])[0]["risk"], unchecked)
-        with pytest.raises(ValueError, match="use `predict_risk`"):
-            model.predict_proba(X[later])
+        np.testing.assert_allclose(model.predict_proba(X[later])[:, 0], unchecked, atol=1e-12)
 
 
 def test_repeats_without_ids_are_refused_under_rfecv(visits):
@@ -95,12 +75,13 @@ def test_repeats_without_ids_are_refused_under_rfecv(visits):
     "wrap",
     [
         lambda model: model,
-        lambda model: make_pipeline(StandardScaler(), model),
-        lambda model: GridSearchCV(make_pipeline(StandardScaler(), model), {}, cv=2),
+        lambda model: make_pipeline(StandardScaler().set_output(transform="pandas"), model),
+        lambda model: GridSearchCV(model, {}, cv=2),
     ],
 )
 def test_follow_up_scans_are_predicted_but_not_scored(visits, wrap):
-    X, y, _, first = visits
+    X, y, people, first = visits
+    X = pd.DataFrame(X, pd.Index(people, name="participant_id"))
     model = wrap(StageTransferClassifier(TARGET)).fit(X[first], y[first])
     assert set(model.predict(X[~first])) == set(TARGET)
     assert model.score(X[first], y[first]) == target_scorer(metric="accuracy")(
@@ -121,13 +102,14 @@ def test_ids_tell_where_regions_are_too_few(visits):
 
 
 def test_training_scans_are_never_stored(visits, tmp_path):
-    X, y, _, first = visits
+    X, y, people, first = visits
+    X = pd.DataFrame(X, pd.Index(people, name="participant_id"))
     model = StageTransferClassifier(TARGET).fit(X[first], y[first])
     save_model(model, tmp_path / "model.nimdtl")
     pickled = pickle.dumps(model)
-    assert X[0, :2].tobytes() not in pickled
+    assert X.to_numpy()[0, :2].tobytes() not in pickled
+    assert people[0].encode() not in pickled
     for loaded in (load_model(tmp_path / "model.nimdtl"), pickle.loads(pickled)):
-        assert getattr(loaded, "_training_scans", None) is None
         assert loaded.score(X[first], y[first]) == model.score(X[first], y[first])
 
 
@@ -148,7 +130,7 @@ def test_compare_joins_look_alikes_and_says_so(visits, tmp_path):
     pd.testing.assert_frame_equal(found.summary, known.summary)
     assert known.look_alikes.empty
     assert list(found.look_alikes["row"]) == list(np.flatnonzero(~first))
-    assert f"another id: {np.sum(~first)}." in found.notes[-1]
+    assert f"another id: {np.sum(~first)}." in " ".join(found.notes)
     found.save(tmp_path)
     assert "scan1" in (tmp_path / "look_alikes.tsv").read_text()
     assert "scan1" not in (tmp_path / "report.html").read_text("utf-8")
@@ -171,7 +153,7 @@ def test_an_external_cohort_of_training_people_is_refused(visits):
         run([0])
     stray = run(later[:1])
     assert stray.look_alikes["joined"].tolist() == [False]
-    assert "can be chance" in stray.notes[-1]
+    assert "can be chance" in " ".join(stray.notes)
 
 
 def test_an_external_id_in_another_spelling_is_refused(visits):

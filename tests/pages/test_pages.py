@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 from scipy.special import expit, logit
 from scipy.stats import norm
-from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -19,7 +18,6 @@ from nimdtl import (
     save_model,
 )
 from nimdtl._pages._files import page_names
-from nimdtl._pages._outcome import Probabilities
 from nimdtl._pages._words import describe_columns
 from nimdtl._tables import read_table
 from nimdtl.adaptation import z_scores
@@ -64,15 +62,14 @@ def write(model, rows, folder, **options):
 def test_a_page_says_what_the_model_says(model, study, people, tmp_path):
     controls, name = people[study.y == "NC"], "Left Hippocampus volume"
     row = controls.drop(columns="sex").median().to_frame("P1").T.assign(sex="F")
-    row = row.rename_axis("participant_id").assign(**{name: 0.8})
+    row = row.rename_axis("participant_id").assign(**{name: 0.8 * controls[name].mean()})
     write(model, row, tmp_path, prevalence=0.1)
     page = text_of(tmp_path / "P1.html")
 
     probability = expit(logit(model.predict_risk(row)[0]) + logit(0.1))
     listed = table_of(tmp_path / "pages.tsv").loc["P1"]
     assert listed["probability"] == pytest.approx(probability)
-    assert listed["probability_low"] < probability < listed["probability_high"]
-    assert f"pMCI rather than sMCI {probability:.0%} 95% interval" in page
+    assert f"pMCI rather than sMCI {probability:.0%}" in page
     assert "10% of such people are pMCI, the prevalence that was given" in page
     z = z_scores(model, row)
     pd.testing.assert_frame_equal(table_of(tmp_path / "z_scores.tsv"), z, check_index_type=False)
@@ -82,21 +79,6 @@ def test_a_page_says_what_the_model_says(model, study, people, tmp_path):
     assert "Adjusted for: age, sex. Not adjusted for: head size." in page
     assert "For research only" in page
     assert re.findall('(?:src|href)="(.{5})', (tmp_path / "P1.html").read_text()) == ["data:"] * 2
-
-
-def test_the_interval_holds_the_best_probability_and_narrows_with_the_labels():
-    new = make_cohort((0, 500, 500, 0), n_regions=30, random_state=99)
-    best = (new.X @ new.direction).to_frame()
-    best = (best - best.mean()) / best.std()
-    best = LogisticRegression(C=1e6).fit(best, new.y == "pMCI").predict_proba(best)[:, 1]
-    widths = []
-    for n in (20, 400):
-        studies = [make_cohort((100, n, n, 100), 30, random_state=seed) for seed in range(8)]
-        models = [StageTransferClassifier(new.target).fit(one.X, one.y) for one in studies]
-        _, low, high = np.array([Probabilities(one, new.X, 0).table for one in models]).T
-        assert np.mean((best > low.T) & (best < high.T)) > 0.88
-        widths.append(np.median(high - low))
-    assert widths[1] < 0.6 * widths[0]
 
 
 def test_clinical_drivers_have_their_values(study, tmp_path):
@@ -172,8 +154,8 @@ def test_file_names_are_safe_and_distinct_in_any_case():
     ("column", "measure", "z", "expected"),
     [
         ("gm__Left Hippocampus", "volume", -2.06, "left hippocampus: smaller than 98%"),
-        ("fdg__Left Precuneus", "uptake", -1.645, "left precuneus: lower uptake than 95%"),
-        ("rh_entorhinal_thickness", None, -9, "right entorhinal: thinner than 99%"),
+        ("fdg__Left Precuneus", "fdg", -1.645, "left precuneus: lower uptake than 95%"),
+        ("rh_entorhinal_thickness", "thickness", -9, "right entorhinal: thinner than 99%"),
         ("Left-Lateral-Ventricle", "volume", 1, "left lateral ventricle: larger than 84%"),
         (
             "gm__Left Lateral Ventricle",
@@ -204,16 +186,14 @@ def test_only_earlier_pages_are_replaced(model, people, tmp_path):
         write(model, people[:1], tmp_path / "notes.html")
 
 
-def test_a_model_without_a_posterior_says_so(study, tmp_path):
+def test_a_model_without_a_posterior_has_a_page(study, tmp_path):
     model = PooledClassifier(study.target).fit(study.X, study.y)
     save_model(model, tmp_path / "model")
     study.X[:1].to_csv(tmp_path / "new.csv")
     words = ["predict", tmp_path / "model", "--features", tmp_path / "new.csv", "--pages", tmp_path]
     assert main([*map(str, words), "--n-jobs", "1"]) == 0
     page = text_of(tmp_path / f"{study.X.index[0]}.html")
-    assert "no interval, because this kind of model has no posterior" in page
-    assert "95% interval" not in page
-    assert table_of(tmp_path / "pages.tsv")["probability_low"].isna().all()
+    assert f"rather than sMCI {model.predict_risk(study.X[:1])[0]:.0%}" in page
 
 
 def test_a_file_of_version_1_gives_what_it_can(tmp_path):
@@ -228,7 +208,7 @@ def test_a_file_of_version_1_gives_what_it_can(tmp_path):
         predict_cohort(model, features=features, pages=tmp_path)
     page = text_of(tmp_path / "P1.html")
     assert f"{model.predict_risk(rows)[0]:.0%}" in page
-    for part in ("only a convention", "no interval", "holds no norms", "What drove the score"):
+    for part in ("only a convention", "holds no norms", "What drove the score"):
         assert part in page
     assert not (tmp_path / "z_scores.tsv").exists()
 
@@ -240,7 +220,7 @@ def test_a_model_of_time_gives_a_curve(study, tmp_path):
     row = study.X[-1:]
     predict_cohort(model, features=row, pages=tmp_path, months=[30])
     risk, listed = model.predict_risk(row, 30)[0], table_of(tmp_path / "pages.tsv").iloc[0]
-    assert listed["probability_30_low"] < risk < listed["probability_30_high"]
+    assert listed["probability_30"] == pytest.approx(risk)
     page = tmp_path / listed["page"]
     assert f"30 months {risk:.0%}" in text_of(page)
     points = re.findall('<polyline points="(.*?)"', page.read_text("utf-8"))[1]
@@ -259,13 +239,6 @@ def test_coded_diagnoses_are_named_after_their_column(study, tmp_path):
     assert "Probability of CDR 0.5 rather than CDR 0" in page
     assert "CDR 1 (60 people)" in page
     assert "class " not in page
-
-
-def test_a_model_without_other_stages_warns_of_its_interval(study, tmp_path):
-    for rows, warns in [(study.y.isin(study.target), True), (study.y.notna(), False)]:
-        model = StageTransferClassifier(study.target).fit(study.X[rows], study.y[rows])
-        predict_cohort(model, features=study.X[:1], pages=tmp_path, overwrite=True)
-        assert ("too narrow" in text_of(tmp_path / f"{study.X.index[0]}.html")) == warns
 
 
 def test_a_pipeline_must_keep_the_names(study, tmp_path):

@@ -50,7 +50,7 @@ def assert_refused(tmp_path):
     return check
 
 
-@pytest.mark.parametrize("version", ["v1", "v2"])
+@pytest.mark.parametrize("version", ["v1", "v2", "v3"])
 def test_a_damaged_or_foreign_file_is_named(version, assert_refused):
     members = members_of(f"{version}/StageTransferDecoder")
     assert_refused(zipped(members)[:-40])
@@ -65,12 +65,12 @@ def test_a_damaged_or_foreign_file_is_named(version, assert_refused):
 
 
 def test_a_later_format_asks_for_an_upgrade(assert_refused):
-    members = members_of("v2/stage")
-    assert_refused(replacing(members, b'"version": 2', b'"version": 99'), "Upgrade nimdtl")
+    members = members_of("v3/stage")
+    assert_refused(replacing(members, b'"version": 3', b'"version": 99'), "Upgrade nimdtl")
     assert_refused(replacing(members, b'"settings": {', b'"settings": {"new": 1, '), "upgrade")
 
 
-@pytest.mark.parametrize("version", ["v1", "v2"])
+@pytest.mark.parametrize("version", ["v1", "v2", "v3"])
 @pytest.mark.parametrize("length", [2**70, 2**27, -1])
 def test_an_array_header_is_not_believed(version, length, assert_refused):
     header = io.BytesIO()
@@ -85,7 +85,9 @@ def test_an_array_header_is_not_believed(version, length, assert_refused):
         tracemalloc.stop()
 
 
-@pytest.mark.parametrize("name", ["v1/adjusted", "v2/adjusted", "v2/easymkl", "v2/ot-entropic"])
+@pytest.mark.parametrize(
+    "name", ["v1/adjusted", "v2/adjusted", "v3/adjusted", "v3/easymkl", "v3/ot-entropic"]
+)
 def test_no_array_may_have_another_shape(name, assert_refused):
     members = members_of(name)
     for member in members.keys() - {"model.json"}:
@@ -107,7 +109,7 @@ def fields_in(value):
 
 @pytest.mark.parametrize("name", ["RegionDecoder", "ot-paper"])
 def test_no_field_may_be_missing(name, assert_refused):
-    members = members_of(f"v2/{name}")
+    members = members_of(f"v3/{name}")
     document = json.loads(members["model.json"])
     for holder, key in list(fields_in(document["model"])):
         value = holder.pop(key)
@@ -126,7 +128,7 @@ def test_no_attribute_of_version_1_may_be_missing(assert_refused):
 
 
 def test_no_default_stands_in_for_what_a_masker_measures(assert_refused):
-    members = members_of("v2/RegionDecoder")
+    members = members_of("v3/RegionDecoder")
     assert_refused(replacing(members, b'"measure": "mean", ', b""), "lacks.*measure")
 
 

@@ -130,11 +130,7 @@ def test_a_model_holds_its_columns_roles_and_nobodys_age(cohort, tmp_path):
         "confounds": ["age"],
         "site": "site",
     }
-    for _, step in document["model"]["adjustments"]:
-        [[_, bounds]] = step["coding"]["plausible"]["dict"]
-        # Bounds that are symmetric about the mean tell no more than a standard deviation does.
-        assert np.mean(bounds["tuple"]) == pytest.approx(ages.mean())
-        assert not np.isclose(ages[:, None], bounds["tuple"]).any()
+    assert not np.isin(ages, load_model(tmp_path / "model").screen_.limits).any()
 
 
 def test_a_masker_keeps_the_names_of_its_atlas_and_reference(tmp_path):
@@ -152,14 +148,11 @@ def test_an_attribute_outside_the_schema_is_not_lost_in_silence(saved):
         save_model(model, saved)
 
 
-def test_a_later_field_takes_its_default_in_an_earlier_file(saved, monkeypatch):
-    later = Field("cutoff_", number, default=0.25)
-    monkeypatch.setitem(KINDS["stage"].fields, "calibration.cutoff", later)
+def test_a_field_of_a_later_release_is_never_skipped(saved, monkeypatch):
     model = load_model(saved)
-    assert model.cutoff_ == 0.25
     model.cutoff_ = 0.4
+    monkeypatch.setitem(KINDS["stage"].fields, "calibration.cutoff", Field("cutoff_", number))
     save_model(model, saved)
-    assert load_model(saved).cutoff_ == 0.4
     monkeypatch.undo()
     with pytest.raises(ValueError, match=r"unknown \['calibration.cutoff'\].*upgrade"):
         load_model(saved)

@@ -11,12 +11,14 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import nimdtl
 from nimdtl import load_model, save_model
+from nimdtl.exceptions import ImpossibleValueWarning, UnlikeTrainingError
+from nimdtl.persistence._migrations import _from_version_1
 from nimdtl.persistence._schema import KINDS
-from nimdtl.persistence._version_1 import migrate
 
 FOLDER = Path(__file__).parent / "models"
 STORED = {f"{path.parent.name}/{path.stem}": path for path in sorted(FOLDER.glob("*/*.nimdtl"))}
@@ -47,8 +49,9 @@ def kinds_in(version, convert):
 
 
 def test_every_kind_of_record_is_stored():
-    assert kinds_in("v2", dict) == KINDS.keys()
-    assert len(kinds_in("v1", migrate)) == 48
+    assert kinds_in("v3", dict) == KINDS.keys()
+    assert kinds_in("v2", dict) == KINDS.keys() - {"screen"}
+    assert len(kinds_in("v1", _from_version_1)) == 48
 
 
 def test_stored_files_outlast_a_new_argument_and_new_private_names(tmp_path):
@@ -65,7 +68,7 @@ def test_stored_files_outlast_a_new_argument_and_new_private_names(tmp_path):
         r"(values = self._values\(.*\))": r"\1 * self.gain",
     }
     made = set()
-    for file in set(package.rglob("*.py")) - {package / "persistence" / "_version_1.py"}:
+    for file in set(package.rglob("*.py")) - {package / "persistence" / "_migrations.py"}:
         for old, new in changes.items():
             source, count = re.subn(old, new, file.read_text("utf-8"))
             if count:
@@ -82,3 +85,28 @@ def test_stored_files_outlast_a_new_argument_and_new_private_names(tmp_path):
     found = json.loads(printed)
     for name in STORED:
         assert_as_stored(found[name], name)
+
+
+@pytest.mark.parametrize("version", ["v1", "v2", "v3"])
+def test_a_stored_model_has_todays_rule_for_values(version):
+    name = "fit-stage" if version == "v2" else "adjusted"
+    model, rows = load_model(STORED[f"{version}/{name}"]), pd.read_csv(FOLDER / "rows.csv")
+    for wrong in (
+        rows.assign(site="elsewhere"),
+        rows.assign(sex="x"),
+        rows.assign(**(1000 * rows.iloc[:, :6])),
+    ):
+        with pytest.raises(UnlikeTrainingError, match="3 of 3"):
+            model.predict(wrong)
+    region = rows.columns[0]
+    for column, value in ((region, 0), ("age", 999)):
+        with pytest.warns(ImpossibleValueWarning):
+            found = model.predict_risk(rows.assign(**{column: value}))
+        np.testing.assert_array_equal(found, model.predict_risk(rows.assign(**{column: np.nan})))
+    named = rows.rename(columns={"age": "confound__age", "site": "site__site"})
+    np.testing.assert_array_equal(model.predict_risk(named), model.predict_risk(rows))
+
+
+def test_a_decoder_of_version_1_refuses_maps_of_a_later_preprocess():
+    making = load_model(STORED["v1/StageTransferDecoder"]).making_
+    assert {modality: one.mark for modality, one in making.items()} == {"gm": "", "fdg": ""}

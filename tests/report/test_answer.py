@@ -6,6 +6,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
 
 from nimdtl import StageTransferClassifier, compare
+from nimdtl._utils.warnings import WarningNote
 from nimdtl.datasets import make_cohort
 from nimdtl.feature_selection import AnovaSelector, MDTFSSelector
 from nimdtl.report import findings
@@ -148,10 +149,10 @@ def test_a_papers_set_leads_with_its_method(run):
 
 def test_an_outlying_scan_and_a_warning_are_in_the_opening():
     cohort = make_cohort(20, n_regions=20)
-    X = cohort.X - 1
+    X = cohort.X / cohort.healthy - 1
     X.iloc[3] = X.median() + 8.7 * X.std()
     result = compare("pooled", X, cohort.y, target=cohort.target, cv=2)
-    result.notes.append("Warning: Look here.")
+    result.notes.append(WarningNote("Look here."))
     *_, outlier, warning = findings(result)
     distance = float(re.match(r"1 scan lies far from the others, by (\S+)", outlier.headline)[1])
     assert distance == pytest.approx(8.7, rel=0.1)

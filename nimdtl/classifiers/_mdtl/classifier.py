@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from nimdtl._utils.parameters import check_choice
 from nimdtl._utils.types import Floats, Mask, Rows
-from nimdtl.base import Scorer, check_choice
+from nimdtl.base import Scorer
 from nimdtl.classifiers._mdtl.search import MDTCSearch, Select
 from nimdtl.domains import Domains
 from nimdtl.feature_selection import (

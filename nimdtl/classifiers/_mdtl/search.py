@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from nimdtl._utils.parameters import check_kernel, check_positive
 from nimdtl._utils.types import Floats, Mask, Rows, Signs
-from nimdtl.base import CohortClassifier, HeldOut, Scorer, check_kernel, check_positive
+from nimdtl.base import CohortClassifier, HeldOut, Scorer
 from nimdtl.classifiers._mdtl.ensemble import MDTCEnsemble, MDTCTrainer
 from nimdtl.domains import Domains
 from nimdtl.feature_selection import auc_noise, check_grid, domain_signs

@@ -9,20 +9,18 @@ from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.utils.validation import has_fit_parameter
 
 from nimdtl._solvers.support_vectors import balanced_weights
+from nimdtl._utils.parameters import check_choice, check_count, check_kernel
 from nimdtl._utils.types import Floats, Mask
 from nimdtl.base import (
     CohortClassifier,
     CohortSelector,
     Kernel,
     Scorer,
-    check_choice,
-    check_count,
-    check_kernel,
     cross_score,
     platt_scaling,
     weighted_sum,
 )
-from nimdtl.classifiers._ot.coupling import Coupling, Measure, domain_measures, gaussian_move
+from nimdtl.classifiers._ot.coupling import Coupling, Distribution, domain_measures, gaussian_move
 from nimdtl.classifiers._ot.ensemble import (
     Classifiers,
     LogisticClassifiers,
@@ -308,7 +306,7 @@ class OTTransferClassifier(CohortClassifier):
         return UserClassifiers(X, signs, weightings, estimator)
 
     def _transport(
-        self, support: Mask, target: Measure, auxiliary: Measure, moves: Floats
+        self, support: Mask, target: Distribution, auxiliary: Distribution, moves: Floats
     ) -> Iterator[tuple[RowTransform, Floats]]:
         """For each class cost and strength: the transform of new rows, and the transported rows.
 

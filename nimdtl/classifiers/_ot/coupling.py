@@ -24,7 +24,7 @@ _TOL = 1e-7
 
 
 @dataclass(frozen=True)
-class Measure:
+class Distribution:
     """One domain as an empirical measure: its rows, with their classes, people and masses."""
 
     X: Floats
@@ -39,7 +39,7 @@ class Measure:
         return members @ self.mass @ means, self.X - means[members[1].astype(int)]
 
 
-def domain_measures(X: Floats, domains: Domains) -> tuple[Measure, Measure]:
+def domain_measures(X: Floats, domains: Domains) -> tuple[Distribution, Distribution]:
     """The target, and the auxiliary tasks pooled and weighted to the target's class shares."""
     target = domains.target
     auxiliary = np.sign(domains.tasks("transport").sum(axis=0)).astype(np.int8)
@@ -47,17 +47,17 @@ def domain_measures(X: Floats, domains: Domains) -> tuple[Measure, Measure]:
         auxiliary[:] = 0
     positive_share = np.mean(target[target != 0] > 0)
 
-    def measure(all_signs: Signs) -> Measure:
+    def measure(all_signs: Signs) -> Distribution:
         rows = np.flatnonzero(all_signs)
         positive = all_signs[rows] > 0
         mass = np.where(positive, positive_share, 1 - positive_share)
         mass /= np.where(positive, positive.sum(), (~positive).sum())
-        return Measure(X[rows], all_signs[rows], domains.person[rows], mass)
+        return Distribution(X[rows], all_signs[rows], domains.person[rows], mass)
 
     return measure(target), measure(auxiliary)
 
 
-def gaussian_move(source: Measure, destination: Measure) -> tuple[Floats, Map]:
+def gaussian_move(source: Distribution, destination: Distribution) -> tuple[Floats, Map]:
     """The source's displacements between Gaussian models of the domains, and their map."""
     linear = gaussian_map(*source.mean_and_deviations(), *destination.mean_and_deviations())
     return linear(source.X), linear
@@ -67,7 +67,12 @@ class Coupling:
     """Plans that move `source` onto `destination`, and the maps that extend them."""
 
     def __init__(
-        self, source: Measure, destination: Measure, reg: float, penalty: str | None, eta: float
+        self,
+        source: Distribution,
+        destination: Distribution,
+        reg: float,
+        penalty: str | None,
+        eta: float,
     ) -> None:
         self.source, self.destination = source, destination
         self.reg, self.penalty, self.eta = reg, penalty, eta

@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
+from nimdtl._composite import fit_with_people
 from nimdtl._solvers.logistic import fit_logistic
 from nimdtl._solvers.support_vectors import balanced_weights
 from nimdtl._utils.types import Floats, Signs
@@ -55,8 +56,11 @@ class UserClassifiers:
         self.scorers, takes_weights = [], has_fit_parameter(estimator, "sample_weight")
         for weights in weightings:
             rows = weights != 0
-            extra = {"sample_weight": np.abs(weights[rows])} if takes_weights else {}
-            fitted = clone(estimator).fit(X[rows], _sides(signs, weights)[rows], **extra)
+            fitted, sides = clone(estimator), _sides(signs, weights)[rows]
+            if takes_weights:
+                fitted.fit(X[rows], sides, sample_weight=np.abs(weights[rows]))
+            else:
+                fit_with_people(fitted, X[rows], sides, screened=True)
             self.scorers.append(EstimatorScorer(fitted))
 
     def __call__(self, X: Floats) -> Floats:

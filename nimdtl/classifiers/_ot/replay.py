@@ -6,13 +6,13 @@ import numpy as np
 
 from nimdtl._utils.types import Floats
 from nimdtl.classifiers._ot.classifier import OTTransferClassifier
-from nimdtl.classifiers._ot.coupling import Measure, domain_measures
+from nimdtl.classifiers._ot.coupling import Distribution, domain_measures
 from nimdtl.domains import Domains
 
 
 def replay_transport(
     model: OTTransferClassifier, X: Any, y: Any, groups: Any, max_rows: int
-) -> tuple[Measure, Measure, Floats]:
+) -> tuple[Distribution, Distribution, Floats]:
     """Solve the plans again, since a fitted model keeps no subject.
 
     Returns the target and the auxiliary domain in z-scores, and the rows of both, the target's
@@ -27,7 +27,7 @@ def replay_transport(
     rows = np.concatenate(
         [np.flatnonzero(domains.label == label)[::stride] for label in range(len(domains.labels))]
     )
-    Z = model._representation.transform(features[rows])[:, model.support_]
+    Z = model.representation_.transform(features[rows])[:, model.support_]
     target, auxiliary = domain_measures(Z, domains.take(rows))
     shares = model.candidates_.groupby(["class_cost", "strength"], dropna=False)["share"].sum()
     results = model._transport(model.support_, target, auxiliary, np.array(shares.index.tolist()))

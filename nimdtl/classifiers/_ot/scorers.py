@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import log_expit, logit, logsumexp
 
+from nimdtl._composite import positive_score
 from nimdtl._utils.types import Floats, Mask
 from nimdtl.base import LinearScorer, Scorer
 from nimdtl.transport import LinearMap, Map
@@ -57,7 +58,7 @@ class EstimatorScorer:
 
     def __call__(self, X: Floats) -> Floats:
         if hasattr(self.estimator, "decision_function"):
-            return np.ravel(self.estimator.decision_function(X))
+            return positive_score(self.estimator, X, 1)
         if hasattr(self.estimator, "predict_proba"):
             risk = self.estimator.predict_proba(X)[:, 1]
             return logit(_LEAST_PROBABILITY + (1 - 2 * _LEAST_PROBABILITY) * risk)

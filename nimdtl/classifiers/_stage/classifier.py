@@ -28,9 +28,10 @@ class StageTransferClassifier(StageTransfer, CohortClassifier):
         Contrasts to borrow from in place of the stages' order. Empty means no other stage.
     prior : float or "empirical", optional
         The probability of the positive class that probabilities assume; by default 0.5.
-    signature : "alzheimer", dict or None, default="alzheimer"
-        What is known before the study. By default the published regions for volumes, thickness
-        and FDG, where the columns name them. A dict gives each region's or column's change with
+    signature : "auto", "alzheimer", dict or None, default="auto"
+        What is known before the study. "alzheimer" is the published regions of each known measure;
+        "auto" takes them if the target's diagnoses are numbers, or stages of Alzheimer's disease.
+        A dict gives each region's or column's change with
         the disease, in standard deviations, such as ``{"hippocampus": -1}``. A decoder also takes
         an image of those changes.
     measure : str or dict, optional
@@ -71,7 +72,7 @@ class StageTransferClassifier(StageTransfer, CohortClassifier):
         auxiliary: Any = None,
         *,
         prior: float | str | None = None,
-        signature: Any = "alzheimer",
+        signature: Any = "auto",
         measure: Any = None,
     ) -> None:
         self.target = target

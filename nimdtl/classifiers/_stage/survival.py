@@ -9,8 +9,9 @@ from sklearn.exceptions import ConvergenceWarning
 
 from nimdtl._solvers.axes import Scatter
 from nimdtl._solvers.cox import RiskSets
+from nimdtl._utils.parameters import check_positive
 from nimdtl._utils.types import Floats
-from nimdtl.base import CohortSurvival, check_positive
+from nimdtl.base import CohortSurvival
 from nimdtl.classifiers._stage.posterior import (
     Family,
     Posteriors,
@@ -44,7 +45,7 @@ class StageTransferSurvival(StageTransfer, CohortSurvival):
         All diagnoses, from healthy to ill. By default taken from numbers or the usual names.
     auxiliary : list of (negative, positive), optional
         Contrasts to borrow from in place of the stages' order. Empty means no other stage.
-    signature : "alzheimer", dict or None, default="alzheimer"
+    signature : "auto", "alzheimer", dict or None, default="auto"
         What is known before the study, as in `StageTransferClassifier`.
     alpha : float, optional
         Turns all priors off, for a Cox model with this ridge penalty on standardised features.
@@ -92,7 +93,7 @@ class StageTransferSurvival(StageTransfer, CohortSurvival):
         stages: Any = None,
         auxiliary: Any = None,
         *,
-        signature: Any = "alzheimer",
+        signature: Any = "auto",
         alpha: float | None = None,
         tol: float = 0.01,
         measure: Any = None,

@@ -98,7 +98,7 @@ class StageTransfer(CohortModel):
 
     def _transfer(self, X: Floats, domains: Domains, weigh: Weigh) -> Transfer:
         """Average the target's weights over all priors, by the evidence that `weigh` finds."""
-        signature = domains.direction * self._signature_weights(self.signature, X)
+        signature = domains.direction * self._signature_weights(self.signature, X, domains)
         if self.auxiliary is not None:
             used = np.flatnonzero((domains.target != 0) | domains.tasks("mdtl").any(axis=0))
             X, domains = X[used], domains.take(used)
@@ -164,5 +164,5 @@ class StageTransfer(CohortModel):
     @property
     def coef_std_(self) -> Floats:
         """The posterior standard deviation of `coef_`."""
-        per_unit = self.weight_std_ * self._representation.scaling.inverse_scale
+        per_unit = self.weight_std_ * self.representation_.scaling.inverse_scale
         return self.calibration_[0] * per_unit[None, :]

@@ -13,6 +13,7 @@ from nibabel.spatialimages import SpatialImage
 from sklearn.pipeline import Pipeline, make_pipeline
 
 import nimdtl
+from nimdtl._composite import input_names
 from nimdtl.adaptation import norms_of, z_scores
 from nimdtl.baselines import MKLClassifier, SVMClassifier, make_model
 from nimdtl.confounds import adjusted
@@ -25,6 +26,7 @@ from nimdtl.persistence import FORMAT_VERSION
 NAMES = ["stage", "mdtl", "ot", "ot-paper", "ot-bagged", "pooled", "svm@gm", "rmltfl-svm", "tca"]
 NAMES += ["iw", "suba", "flda", "tradaboost", "easymkl", "target-only", "auxiliary-only"]
 NAMES += ["logistic", "cka@fdg"]
+ROLES = {"age": "confound__age", "sex": "confound__sex", "site": "site__site"}
 FOLDER = Path(__file__).parent
 ATTRIBUTES = """
     coef_ coef_std_ intercept_ regions_ coef_img_ pattern_img_ support_img_ std_img_ transfer_
@@ -59,7 +61,7 @@ def answers(model):
     else:
         found = _attributes(model)
     named = hasattr(model, "feature_names_in_")
-    X = rows[model.feature_names_in_] if named else rows.filter(like="__").to_numpy()
+    X = rows[input_names(model)] if named else rows.filter(like="__").to_numpy()
     has_classes = hasattr(model, "classes_")
     found["probabilities"] = (
         model.predict_proba(X) if has_classes else model.predict_risk(X, [9, 30])
@@ -90,7 +92,8 @@ def fitted_models(X, y, table, target):
     removing = adjusted(make_model("stage", target), ["age", "sex"], "site")
     yield "adjusted", removing.fit(table, y)
     local = make_cohort(12, 3, modalities=("gm", "fdg"), best_auc=0.95, random_state=1)
-    new = (0.9 * local.X).join(local.participants[["age", "sex"]])
+    new = (0.9 * local.X / local.healthy).join(local.participants[["age", "sex"]])
+    yield "roles", make_model("stage", target).fit(table.rename(columns=ROLES), y)
     yield "adapted", nimdtl.adapt_model(removing, new, local.y)
     limited = adjusted(make_model("stage", target), ["age"])
     yield "limits", limited.fit(table.drop(columns=["sex", "site"]), y)
@@ -99,14 +102,17 @@ def fitted_models(X, y, table, target):
 
     labels = nib.Nifti1Image(np.arange(8, dtype=np.int16).reshape(2, 2, 2) // 2, np.eye(4))
     atlas = {"atlas": labels, "lut": [name.removeprefix("gm__") for name in X.columns[:3]]}
-    maskers = {"gm": nimdtl.GMMasker(**atlas), "fdg": nimdtl.FDGMasker(**atlas, reference="global")}
+    maskers = {
+        "gm": nimdtl.GMMasker(**atlas),
+        "fdg": nimdtl.FDGMasker(**atlas, reference="global", all_regions=True),
+    }
     masker = nimdtl.MultimodalMasker(maskers).fit()
     for kind in (nimdtl.StageTransferDecoder, nimdtl.MDTLDecoder, nimdtl.OTTransferDecoder):
         yield kind.__name__, kind(masker, target).fit_table(masker, X, y)
     mask = nib.Nifti1Image((labels.get_fdata() == 0).astype(np.uint8), np.eye(4))
     maskers = {
         "gm": nimdtl.GMMasker(**atlas, measure="mean"),
-        "fdg": nimdtl.FDGMasker(**atlas, reference=mask),
+        "fdg": nimdtl.FDGMasker(**atlas, reference=mask, all_regions=True),
     }
     masker = nimdtl.MultimodalMasker(maskers).fit()
     yield "RegionDecoder", RegionDecoder(masker, removing).fit_table(masker, table, y)
@@ -135,8 +141,9 @@ def main():
     folder = FOLDER / f"v{FORMAT_VERSION}"
     folder.mkdir(exist_ok=True)
     cohort = make_cohort(12, n_regions=3, modalities=("gm", "fdg"), best_auc=0.95, n_sites=2)
-    table = cohort.X.join(cohort.participants[["age", "sex", "site"]])
-    for name, model in fitted_models(cohort.X, cohort.y, table, cohort.target):
+    X = cohort.X / cohort.healthy  # As in rows.csv.
+    table = X.join(cohort.participants[["age", "sex", "site"]])
+    for name, model in fitted_models(X, cohort.y, table, cohort.target):
         path = folder / f"{name}.nimdtl"
         if not path.exists():
             nimdtl.save_model(model, path)
