@@ -78,7 +78,7 @@ def describe_rows(causes: Any, index: Any) -> str:
     return "".join(f"\n  {line}" for line in lines)
 
 
-def _typical(ordered: Floats) -> tuple[Floats, Floats]:
+def _typical(ordered: Floats) -> Floats:
     """A robust centre and SD of sorted columns. Means of ranks hold no one person's value."""
     count = np.count_nonzero(~np.isnan(ordered), axis=0)
     ranks = np.outer([0.2, 0.5, 0.8], count).round().astype(np.intp)
@@ -254,7 +254,7 @@ class Screen:
                 "same numbers as codes, and leave missing values empty."
             )
         for name, levels in self.levels.items():
-            k = self.names.index(name)
+            k = np.intp(self.names.index(name))
             found = pd.Index(level_names(table[name]), object)
             unknown = ~found.fillna("").isin(levels) & ~impossible[:, k]
             if self.measures[k] == SITE:

@@ -25,7 +25,6 @@ from nimdtl.atlases import parse_region
 from nimdtl.domains import Pool, on_continuum
 from nimdtl.exceptions import SignatureWarning
 
-SIGNATURES = {"auto": None, "alzheimer": "alzheimer"}
 # Volumes that add up to less than this are fractions of the head already.
 _FRACTIONS = 2
 
@@ -80,16 +79,16 @@ def chosen_signature(signature: Any, diagnoses: Pool) -> Any:
     """What a model's `signature` stands for, where the target has these diagnoses."""
     if isinstance(signature, Mapping | pd.Series):
         return dict(signature.items())
-    if not (signature is None or (isinstance(signature, str) and signature in SIGNATURES)):
+    if not (
+        signature is None or (isinstance(signature, str) and signature in ("auto", "alzheimer"))
+    ):
         raise ValueError(
             "`signature` is 'auto', 'alzheimer', None, or effects by region such as "
             f"{{'hippocampus': -1}}; got {signature!r:.60}. An image needs a decoder."
         )
-    return (
-        "alzheimer"
-        if signature == "auto" and on_continuum(diagnoses)
-        else SIGNATURES.get(signature)
-    )
+    if signature == "auto":
+        return "alzheimer" if on_continuum(diagnoses) else None
+    return signature
 
 
 def has_signature(regions: pd.DataFrame, known: Provenance) -> bool:

@@ -204,7 +204,8 @@ class BaseDecoder(BaseEstimator, ABC):
         self.making_ = cohort.making
         regions = list(masker.get_feature_names_out())
         people = person_codes(people, len(table))
-        table = screen_of(model).read(table).table if screen_of(model) else table
+        screen = screen_of(model)
+        table = table if screen is None else screen.read(table).table
         effects = region_effects(model, table, rows, regions=regions, positive=positive)
         ends = pattern_intervals(model, table, rows, people, effects["pattern"], positive)
         self.regions_ = effects.join(ends)
