@@ -16,7 +16,7 @@ from scipy.special import expit
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
 from nimdtl import StageTransferClassifier, adapt_model
-from nimdtl._composite import positive_score
+from nimdtl._features import positive_score
 from nimdtl.adaptation import z_scores
 from nimdtl.confounds import adjusted
 from nimdtl.datasets import make_cohort

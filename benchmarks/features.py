@@ -18,7 +18,7 @@ from timing import seconds
 
 import nimdtl
 from nimdtl import plotting
-from nimdtl._tables import read_table
+from nimdtl._records import read_table
 from nimdtl.adaptation import z_scores
 from nimdtl.baselines import make_model
 from nimdtl.cohort import find_images, label_progression, read_cohort

@@ -11,9 +11,8 @@ from plain_mdtl import TOL, Objective, algorithm_1, standardised_cohort
 from sklearn.linear_model import lasso_path
 from timing import print_header, print_row, seconds
 
-from nimdtl.feature_selection import MDTFSSelector
-from nimdtl.feature_selection._mdtfs_folds import MDTFSFolds
-from nimdtl.feature_selection._mdtfs_problem import MDTFSProblem
+from nimdtl.feature_selection import MDTFSFolds, MDTFSSelector
+from nimdtl.feature_selection._mdtfs import MDTFSProblem
 
 # (similarity, L1, L2,1) as shares of their scales, from a sparse solution to a dense one.
 SHARES = np.array([[0.01, 0.1, 0.1], [0.1, 0.03, 0.03], [1, 0.01, 0.01]])

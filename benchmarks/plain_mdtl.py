@@ -4,7 +4,8 @@ import numpy as np
 
 from nimdtl.datasets import make_cohort
 from nimdtl.domains import Domains
-from nimdtl.feature_selection._mdtfs_problem import MDTFSProblem, domain_signs
+from nimdtl.feature_selection import domain_signs
+from nimdtl.feature_selection._mdtfs import MDTFSProblem
 
 TOL = 1e-8
 SEED = 1000

@@ -21,8 +21,7 @@ from timing import print_header, print_row, seconds
 
 from nimdtl.base._tuning import auc
 from nimdtl.classifiers import MDTLClassifier
-from nimdtl.feature_selection._mdtfs_folds import MDTFSFolds
-from nimdtl.feature_selection._mdtfs_grid import penalty_grid
+from nimdtl.feature_selection import MDTFSFolds, penalty_grid
 from nimdtl.model_selection import TargetKFold
 
 TARGET = ("sMCI", "pMCI")

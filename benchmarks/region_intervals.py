@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 
 from nimdtl import StageTransferClassifier
-from nimdtl._composite import positive_score
+from nimdtl._features import positive_score
 from nimdtl.base import pattern_intervals
 from nimdtl.base._effects import region_effects
-from nimdtl.evaluation._cohort_effects import cohort_effects
+from nimdtl.evaluation._tables import cohort_effects
 
 N_REGIONS, N_AFFECTED, CORRELATION = 100, 8, 0.3
 SEEDS = range(1000, 1050)

@@ -9,9 +9,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import ndtri_exp, stdtr
 
-from nimdtl._features._coding import Coding, take_columns
-from nimdtl._features._least_squares import least_squares
-from nimdtl._features._standardize import mean_and_sd
+from nimdtl._features._regression import Coding, least_squares, take_columns
+from nimdtl._features._scaling import mean_and_sd
 from nimdtl._utils.feature_names import CLINICAL, TABLE, modality_of
 from nimdtl._utils.types import Floats, Mask
 from nimdtl.domains import Domains, Roles, age_sex_or_head_size, as_labels

@@ -17,7 +17,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from nimdtl._features._coding import is_category, level_names, take_columns
 from nimdtl._features._measures import (
     UNKNOWN,
     Provenance,
@@ -26,8 +25,9 @@ from nimdtl._features._measures import (
     region_sets,
     structure_of,
 )
-from nimdtl._features._standardize import mean_and_sd
-from nimdtl._tables import cell_text, simplify
+from nimdtl._features._regression import is_category, level_names, take_columns
+from nimdtl._features._scaling import mean_and_sd
+from nimdtl._records import cell_text, simplify
 from nimdtl._utils.feature_names import (
     CLINICAL,
     CONFOUND,
@@ -173,8 +173,8 @@ class Screen:
     """What each of a model's columns can hold, before any adjustment.
 
     `measures` has the role of a column that is no region. `levels` are the categories, among which
-    ``""`` is a site that was left empty. `limits` has four rows: each column's centre and spread, and
-    the lowest and the highest possible value. A centre of NaN marks a column that is not used.
+    ``""`` is a site that was left empty. `limits` has four rows: each column's centre and spread,
+    and its lowest and highest possible value. A centre of NaN marks a column that is not used.
     """
 
     names: list[Any]
@@ -212,7 +212,7 @@ class Screen:
         return in_order(X, self.names)
 
     def spellings(self, columns: Iterable[Any]) -> dict[Any, Any]:
-        """The model's name for each column that differs only in case, or by a prefix that agrees."""
+        """The model's name for each column that differs only in case or by a fitting prefix."""
         given, found = set(columns), {}
         wanted = defaultdict(list)
         for name, measure in zip(self.names, self.measures, strict=True):
@@ -245,8 +245,8 @@ class Screen:
         for columns, rows in in_other_units:
             impossible[np.ix_(rows, columns)] = False
             causes[rows] = (
-                f"{some_of([self.names[k] for k in columns], 2)}: on another scale than in training. "
-                "Check the units, the measure and the codes for missing values."
+                f"{some_of([self.names[k] for k in columns], 2)}: on another scale than in "
+                "training. Check the units, the measure and the codes for missing values."
             )
         for k in np.flatnonzero(is_text.any(axis=0) & ~np.isnan(self.limits[0])):
             causes[is_text[:, k]] = (
@@ -323,7 +323,7 @@ class Screen:
         return (best < _SHARE_OF_A_MODALITY) | (measured.mean(axis=1) < _SHARE_OF_ALL)
 
     def check_batch(self, X: pd.DataFrame, called: str, *, any_site: bool = False) -> Screening:
-        """Also refuse a whole column in other units or codes, where rows that pass are wrong too."""
+        """Also refuse a whole column in other units or codes: its rows that pass are wrong too."""
         table = self.select(X)
         screening, values = self.read(table, any_site=any_site), _numbers(table)[0]
         centre, spread, low, high = self.limits

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from nimdtl._solvers.newton import maximise
+from nimdtl._solvers.logistic import maximise
 from nimdtl._utils.types import Floats, Mask
 
 

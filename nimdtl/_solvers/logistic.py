@@ -1,16 +1,162 @@
 """Weighted ridge logistic regression, for many weightings and penalties at once."""
 
 import warnings
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import solve_triangular
 from scipy.linalg.lapack import dpstrf
+from scipy.special import expit, log_expit
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import gen_batches
 
-from nimdtl._solvers.axes import row_dots
-from nimdtl._solvers.logistic_designs import Design, choose_design
+from nimdtl._solvers.axes import feature_axes, row_dots
 from nimdtl._utils.types import Floats
+
+_MAX_STEPS = 100
+
+
+def maximise(
+    objective: Callable[[Floats], float],
+    derivatives: Callable[[Floats], tuple[Floats, Floats]],
+    start: Floats,
+    tol: float,
+) -> Floats:
+    """The maximum of a concave function. `derivatives` gives its gradient and negative Hessian.
+
+    It stops when the squared Newton decrement is below `tol`.
+    """
+    point = start
+    for _ in range(_MAX_STEPS):
+        gradient, hessian = derivatives(point)
+        step = np.linalg.solve(hessian, gradient)
+        if gradient @ step < tol:
+            return point + step
+        reached = objective(point)
+        while objective(point + step) < reached:
+            step /= 2
+        point = point + step
+    raise ValueError("The regression did not converge. Use a stronger penalty (`alpha`).")
+
+
+def fit_small_logistic(
+    X: Floats, y: Floats, alpha: float, weight: Floats | float = 1.0, offset: Floats | float = 0.0
+) -> tuple[Floats, float]:
+    """Ridge logistic regression on labels from 0 to 1, with no intercept of its own.
+
+    Returns the coefficients, and Laplace's approximation of the log evidence up to a constant.
+    """
+
+    def log_joint(coef: Floats) -> float:
+        log_odds = offset + X @ coef
+        log_likelihood = np.sum(weight * (log_expit(log_odds) - (1 - y) * log_odds))
+        return float(log_likelihood - alpha / 2 * coef @ coef)
+
+    def derivatives(coef: Floats) -> tuple[Floats, Floats]:
+        risk = expit(offset + X @ coef)
+        hessian = (X.T * (weight * risk * (1 - risk))) @ X + alpha * np.eye(coef.size)
+        return weight * (y - risk) @ X - alpha * coef, hessian
+
+    coef = maximise(log_joint, derivatives, np.zeros(X.shape[1]), tol=1e-11)
+    return coef, log_joint(coef) - np.linalg.slogdet(derivatives(coef)[1])[1] / 2
+
+
+_LEADING_AXES = 16
+# Up to this many axes, finding them all is as quick.
+_FEW_AXES = 100
+_CACHED_ENTRIES = 2**16
+
+
+class Design:
+    """Rows on orthonormal `axes` of the features, beside an intercept.
+
+    Each method takes a batch of vectors. A vector holds the intercept, then a coordinate for each
+    axis, then whatever a subclass needs to reach the directions that the axes leave out.
+    """
+
+    def __init__(self, rotated: Floats, axes: Floats) -> None:
+        self.axes, self.mean = axes, rotated.mean(axis=0)
+        self.columns = np.vstack([np.ones(len(rotated)), (rotated - self.mean).T])
+        self.squares = self.columns**2
+        self.n_columns = self.size = len(self.columns)
+
+    def gather(self, weights: Floats) -> Floats:
+        """Weighted sums of the rows."""
+        return weights @ self.columns.T
+
+    def score_and_gather(self, vectors: Floats, weights: Floats) -> tuple[Floats, Floats]:
+        """The scores, and the sums of the rows by their scores times `weights`."""
+        scores = vectors @ self.columns
+        return scores, self.gather(weights * scores)
+
+    def diagonal(self, weights: Floats) -> Floats:
+        """Weighted sums of the rows' squared coordinates."""
+        return weights @ self.squares.T
+
+    def model(self, vectors: Floats) -> tuple[Floats, Floats]:
+        """The coefficients and the intercepts."""
+        along = vectors[:, 1 : self.n_columns]
+        return along @ self.axes.T, vectors[:, 0] - along @ self.mean
+
+
+class _LeadingAxesDesign(Design):
+    """Approximate leading axes. All other directions share one entry of the preconditioner.
+
+    A vector ends in the features' coefficients orthogonal to the axes. The choice of axes changes
+    how many steps a fit takes, and not its solution.
+    """
+
+    def __init__(self, X: Floats, squared_norms: Floats) -> None:
+        n_rows, n_features = X.shape
+        self.X, self.blocks = X, list(gen_batches(n_rows, max(_CACHED_ENTRIES // n_features, 32)))
+        # One step of subspace iteration, from evenly spaced rows.
+        start = X[np.arange(_LEADING_AXES) * n_rows // _LEADING_AXES]
+        axes = np.linalg.qr((start @ X.T @ X).T)[0]
+        projected = (axes.T @ X.T).T
+        rotation = np.linalg.eigh(projected.T @ projected)[1]
+        super().__init__(projected @ rotation, axes @ rotation)
+        rest = np.maximum(squared_norms - row_dots(projected, projected), 0) / n_features
+        self.squares = np.vstack([self.squares, rest])
+        self.size += n_features
+        self.entry = np.minimum(np.arange(self.size), self.n_columns)
+
+    def diagonal(self, weights: Floats) -> Floats:
+        return super().diagonal(weights)[:, self.entry]
+
+    def _split(self, weights: Floats, sums: Floats) -> Floats:
+        return np.concatenate([super().gather(weights), sums - sums @ self.axes @ self.axes.T], 1)
+
+    def gather(self, weights: Floats) -> Floats:
+        return self._split(weights, weights @ self.X)
+
+    def score_and_gather(self, vectors: Floats, weights: Floats) -> tuple[Floats, Floats]:
+        along, orthogonal = vectors[:, : self.n_columns], vectors[:, self.n_columns :]
+        scores, sums = along @ self.columns, np.zeros(orthogonal.shape)
+        # Each block is read from memory once, for both products.
+        for rows in self.blocks:
+            scores[:, rows] += orthogonal @ self.X[rows].T
+            sums += (weights[:, rows] * scores[:, rows]) @ self.X[rows]
+        return scores, self._split(weights * scores, sums)
+
+    def model(self, vectors: Floats) -> tuple[Floats, Floats]:
+        coef, intercept = super().model(vectors)
+        return coef + vectors[:, self.n_columns :], intercept
+
+
+def choose_design(X: Floats, weights: Floats) -> Design:
+    """The cheapest coordinates for centred features, under these rows' weights.
+
+    The time to find every axis grows with their number. With the leading axes alone, the number
+    of steps grows with the square root of the condition number.
+    """
+    squared_norms = row_dots(X, X)
+    condition = (weights @ squared_norms).max() / len(X)
+    if min(X.shape) > max(_FEW_AXES, 10 * np.sqrt(condition)):
+        return _LeadingAxesDesign(X, squared_norms)
+    axes = feature_axes(X)[1]
+    return Design(X @ axes, axes)
+
 
 _MAX_NEWTON_STEPS = 100
 _MAX_CG_STEPS = 200

@@ -1,42 +1,164 @@
-"""From a fitted model of tables and a few local people to the model of their site."""
+"""From a fitted model and a few local people to the model of their site."""
 
 import warnings
+from collections.abc import Mapping
 from copy import copy
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import logit
+from scipy.stats import mannwhitneyu
 from sklearn.pipeline import Pipeline
 
-from nimdtl._composite import (
+from nimdtl._features import (
+    MIN_CONTROLS,
+    Norms,
+    Screen,
+    classifier_in,
+    describe_rows,
     final_step,
+    first_scans,
+    gap_notes,
     input_names,
+    level_names,
     masker_and_estimator,
+    orientation,
+    parts_of,
+    plain_score,
     positive_score,
     roles_of,
     screen_of,
     steps_of,
 )
-from nimdtl._features import (
-    MIN_CONTROLS,
-    Norms,
-    Screen,
-    describe_rows,
-    first_scans,
-    gap_notes,
-    level_names,
-)
+from nimdtl._solvers.logistic import fit_small_logistic
 from nimdtl._utils.feature_names import some_of
 from nimdtl._utils.parallel import one_blas_thread
 from nimdtl._utils.types import Mask
-from nimdtl.adaptation._labels import MIN_PEOPLE_OF_A_CLASS, recalibration
-from nimdtl.adaptation._record import Adaptation, ancestry_of
-from nimdtl.adaptation._site import SiteAdapter
-from nimdtl.adaptation._z_scores import norms_of
+from nimdtl.adaptation._site import SiteAdapter, norms_of
 from nimdtl.base import CohortModel
+from nimdtl.cohort import Cohort, refuse_displaced, refuse_other_making
 from nimdtl.confounds import AdjustedPipeline, ComBat
 from nimdtl.domains import Task, names_a_site, pool_name
 from nimdtl.exceptions import UnlikeTrainingWarning
+from nimdtl.maskers import Making
+
+
+@dataclass(frozen=True)
+class Adaptation:
+    """One adaptation of a model. `print` describes it in words.
+
+    Parameters
+    ----------
+    parent : str or None
+        The SHA-256 of the file that was adapted; None for a model in memory.
+    n_controls, n_negative, n_positive : int
+        The local people who were used: for the shift and scale, and as the target's two classes.
+    distance : float or None
+        The root mean square of the regions' shifts, in standard deviations of the training
+        controls.
+    scale : float or None
+        The local controls' SD divided by the training controls' SD, in the median region.
+    furthest : dict
+        The three regions with the largest shifts, and these shifts.
+    score_shift : float or None
+        How much the site had raised the local controls' score, in log-odds.
+    slope, intercept : float
+        The linear map from the old log-odds to the new, learnt from the labels.
+    limits : list of str
+        What was not adapted, and why.
+
+    Examples
+    --------
+    >>> from nimdtl import StageTransferClassifier, adapt_model
+    >>> from nimdtl.datasets import make_cohort
+    >>> home, local = make_cohort(30, 10), make_cohort((25, 0, 0, 0), 10, random_state=1)
+    >>> model = StageTransferClassifier(home.target).fit(home.X, home.y)
+    >>> [record] = ancestry_of(adapt_model(model, 1.2 * local.X, local.y))
+    >>> record.n_controls, record.distance > 1
+    (25, True)
+    """
+
+    parent: str | None
+    n_controls: int
+    n_negative: int
+    n_positive: int
+    distance: float | None
+    scale: float | None
+    furthest: dict[str, float]
+    score_shift: float | None
+    slope: float
+    intercept: float
+    limits: list[str]
+
+    def __str__(self) -> str:
+        lines = [f"Adapted from the file with SHA-256 {self.parent}."] if self.parent else []
+        if self.n_controls:
+            furthest = ", ".join(f"{name} ({shift:+z.1f})" for name, shift in self.furthest.items())
+            lines += [
+                f"In {self.n_controls} local controls, regions lay {self.distance:.2f} SD from "
+                "the training controls (root mean square; chance alone gives "
+                f"{self.n_controls**-0.5:.2f} or more), "
+                f"with {self.scale:.2f} times the spread. Furthest: {furthest}.",
+                f"The site had moved their score by {self.score_shift:+z.2f}. Each region's shift "
+                "and scale are now removed.",
+            ]
+        if self.n_positive:
+            lines.append(
+                f"On {self.n_negative} negative and {self.n_positive} positive local people, the "
+                f"log-odds were multiplied by {self.slope:.2f} and moved by "
+                f"{self.intercept:+z.2f}."
+            )
+        return "\n".join(lines + self.limits)
+
+
+def ancestry_of(model: Any) -> list[Adaptation]:
+    """Give the adaptations that led to a model.
+
+    Parameters
+    ----------
+    model : estimator
+        Any fitted model.
+
+    Returns
+    -------
+    list of Adaptation
+        The oldest first. Empty for a model as `fit` made it.
+
+    Examples
+    --------
+    >>> from nimdtl import StageTransferClassifier
+    >>> ancestry_of(StageTransferClassifier())
+    []
+    """
+    return [record for part in parts_of(model) for record in getattr(part, "ancestry_", [])]
+
+
+MIN_PEOPLE_OF_A_CLASS = 5
+# Prior standard deviations of the changes, in log-odds.
+_SLOPE_SD = 0.25
+_INTERCEPT_SD = {"adapted": 0.3, "unadapted": 3.0}
+_MIN_SLOPE = 0.05
+
+
+def recalibration(model: Any, X: Any, positive: Mask, site_adapted: bool) -> tuple[float, float]:
+    """The slope and intercept from a classifier's log-odds, which are the prior, to a site's."""
+    prior_log_odds = logit(model.prior_)
+    old = plain_score(model, X) - prior_log_odds
+    if mannwhitneyu(old[positive], old[~positive], alternative="less").pvalue < 0.005:
+        raise ValueError(
+            f"At this site the model ranks {model.target_} the wrong way round, by more than "
+            "chance. Check the diagnoses, and that they mean what they did in training."
+        )
+    centre, level_sd = old.mean(), _INTERCEPT_SD["adapted" if site_adapted else "unadapted"]
+    line = np.column_stack([_SLOPE_SD * (old - centre), np.full(len(old), level_sd)])
+    # The offset keeps the local share of positives out of the model's own prior.
+    offset = old + logit(positive.mean())
+    change = fit_small_logistic(line, positive.astype(float), 1.0, offset=offset)[0]
+    slope = max(1 + _SLOPE_SD * change[0], _MIN_SLOPE)
+    return float(slope), float(level_sd * change[1] + (1 - slope) * (centre + prior_log_odds))
+
 
 # Up to this share of the local rows, or one, are taken for failed scans.
 _ODD_SHARE = 0.1
@@ -223,3 +345,43 @@ def _unadapted_regions(adapter: SiteAdapter, norms: Norms) -> list[str]:
         "are left as they are, since the model has no norms of them": names[~described],
     }
     return [f"{some_of(which)} {what}." for what, which in limits.items() if which.size]
+
+
+# What may differ between sites. Any other difference, such as the tracer, is another measure.
+_MAY_DIFFER: dict[str, Any] = dict.fromkeys(
+    ("smoothing", "pipeline", "version", "reconstruction", "mark")
+)
+
+
+def refuse_other_scans(decoder: Any, cohort: Cohort) -> None:
+    """Refuse scans that hold another quantity than the training scans, or lie elsewhere."""
+    for modality, local in cohort.making.items():
+        home = replace(decoder.making_.get(modality, Making()), **_MAY_DIFFER)
+        if home.spread is not None:
+            home = replace(home, spread=[*home.spread[:3], np.inf])
+        if None not in (home.measure, local.measure) and home.measure != local.measure:
+            raise ValueError(
+                f"These {modality} scans give the {local.measure}, but the training scans gave the "
+                f"{home.measure}. Give scans of that kind, or fit a model on these."
+            )
+        refuse_other_making(modality, local, home)
+        refuse_displaced(cohort, {modality: home})
+
+
+def adapted_decoder(decoder: Any, estimator: Any, making: Mapping[str, Making]) -> Any:
+    """A copy around the adapted `estimator`."""
+    new = copy(decoder)
+    new.estimator_, new.columns_in_ = estimator, input_names(estimator)
+    if getattr(new, "site", None) not in new.columns_in_ and hasattr(new, "site"):
+        new.site = None
+    new.making_ = decoder.making_ | {
+        modality: local | replace(decoder.making_.get(modality, Making()), **_MAY_DIFFER)
+        for modality, local in making.items()
+    }
+    # A local standard deviation now equals one in training, so only labels change the maps.
+    old, now = (classifier_in(one).calibration_ for one in (decoder, new))
+    slope, regions = now[0] / old[0], decoder.regions_.copy()
+    regions[regions.columns.intersection(["weight", "weight_std"])] *= slope
+    new.regions_, new.coef_ = regions, slope * decoder.coef_
+    new.intercept_ = slope * decoder.intercept_ + orientation(new) * (now[1] - slope * old[1])
+    return new

@@ -1,20 +1,20 @@
 """The estimators' base classes, with their scorers, tuning, calibration and effects."""
 
-from nimdtl.base._calibration import platt_scaling as platt_scaling
 from nimdtl.base._classifier import CohortClassifier as CohortClassifier
+from nimdtl.base._effects import pattern_intervals as pattern_intervals
 from nimdtl.base._effects import region_centres as region_centres
 from nimdtl.base._effects import region_contributions as region_contributions
 from nimdtl.base._effects import region_effects as region_effects
 from nimdtl.base._estimator import CohortEstimator as CohortEstimator
+from nimdtl.base._estimator import CohortSelector as CohortSelector
 from nimdtl.base._estimator import in_fitted_order as in_fitted_order
+from nimdtl.base._estimator import refuse_trained_people as refuse_trained_people
+from nimdtl.base._estimator import refuse_unnamed_repeats as refuse_unnamed_repeats
+from nimdtl.base._estimator import take_rows as take_rows
+from nimdtl.base._estimator import target_rows as target_rows
 from nimdtl.base._model import CohortModel as CohortModel
 from nimdtl.base._model import describe_features as describe_features
 from nimdtl.base._model import held_out_log_odds as held_out_log_odds
-from nimdtl.base._pattern_intervals import pattern_intervals as pattern_intervals
-from nimdtl.base._repeats import refuse_trained_people as refuse_trained_people
-from nimdtl.base._repeats import refuse_unnamed_repeats as refuse_unnamed_repeats
-from nimdtl.base._rows import take_rows as take_rows
-from nimdtl.base._rows import target_rows as target_rows
 from nimdtl.base._scorers import Kernel as Kernel
 from nimdtl.base._scorers import KernelScorer as KernelScorer
 from nimdtl.base._scorers import LinearScorer as LinearScorer
@@ -22,9 +22,9 @@ from nimdtl.base._scorers import Scorer as Scorer
 from nimdtl.base._scorers import SumScorer as SumScorer
 from nimdtl.base._scorers import dual_scorer as dual_scorer
 from nimdtl.base._scorers import weighted_sum as weighted_sum
-from nimdtl.base._selector import CohortSelector as CohortSelector
 from nimdtl.base._survival import CohortSurvival as CohortSurvival
 from nimdtl.base._survival import Hazard as Hazard
 from nimdtl.base._tuning import HeldOut as HeldOut
 from nimdtl.base._tuning import auc as auc
 from nimdtl.base._tuning import cross_score as cross_score
+from nimdtl.base._tuning import platt_scaling as platt_scaling

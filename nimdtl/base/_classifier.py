@@ -11,9 +11,9 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 
 from nimdtl._utils.types import Floats, Signs
-from nimdtl.base._calibration import platt_scaling
 from nimdtl.base._model import CohortModel
 from nimdtl.base._scorers import Scorer
+from nimdtl.base._tuning import platt_scaling
 from nimdtl.domains import Domains
 
 

@@ -1,20 +1,22 @@
 """How every model and selector reads a cohort, and then new rows."""
 
 import warnings
-from dataclasses import replace
-from typing import Any, ClassVar
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
+from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import ClassifierTags, Tags, check_array, check_X_y
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from nimdtl._features import Standardizer, in_order
 from nimdtl._utils.feature_names import modality_columns
-from nimdtl._utils.types import Floats
-from nimdtl.base._repeats import refuse_unnamed_repeats
+from nimdtl._utils.parallel import one_blas_thread
+from nimdtl._utils.types import Floats, Mask, Signs
 from nimdtl.domains import (
     Contrast,
     Domains,
@@ -23,12 +25,106 @@ from nimdtl.domains import (
     as_labels,
     as_pool,
     calling_tool,
+    find_look_alikes,
+    keys_of,
     labels_in,
     people_of,
     refuse_id_columns,
     resolve_stages,
 )
 from nimdtl.exceptions import SignatureWarning
+
+
+def target_rows(
+    X: Any, y: Any, target: Contrast, strata: Any = None
+) -> tuple[Any, Signs, NDArray[Any] | None]:
+    """The rows of `X` that are in the target, their signs and, if known, their ids."""
+    signs, people = target.signs(y if strata is None else strata), people_of(X, y=y)
+    if not signs.any():
+        raise ValueError(
+            f"No row to score is in the target {target}. "
+            "Cross-validate with `cv=TargetKFold(target)`."
+        )
+    rows = np.flatnonzero(signs)
+    return take_rows(X, rows), signs[rows], None if people is None else np.asarray(people)[rows]
+
+
+def take_rows(X: Any, rows: NDArray[np.intp]) -> Any:
+    """Some rows of a table, an array or a list of scans."""
+    if isinstance(X, pd.DataFrame | pd.Series):
+        return X.iloc[rows]
+    return [X[row] for row in rows] if isinstance(X, list | tuple) else np.asarray(X)[rows]
+
+
+# A sample is enough to tell whether repeat scans are common, and keeps the time linear.
+_ROWS_TO_CHECK = 256
+
+
+def _some(rows: NDArray[np.intp]) -> NDArray[np.intp]:
+    return np.sort(np.random.default_rng(0).permutation(rows)[:_ROWS_TO_CHECK])
+
+
+def refuse_unnamed_repeats(features: Floats) -> None:
+    """Raise if rows without ids hold many scans of the same people."""
+    rows = _some(np.arange(len(features)))
+    pairs = find_look_alikes(features, rows)
+    if pairs.are_many(len(rows)):
+        first = pairs.evident.argmax()
+        raise ValueError(
+            f"Many rows look like repeat scans, such as rows {pairs.earlier[first]} and "
+            f"{pairs.row[first]}, but have no ids, so a fold could test someone whom it also "
+            "trains on. Give `groups` to `fit` (under scikit-learn's tools, `params={'groups': "
+            "ids}`), or index X and y by `participant_id`, or use `nimdtl.compare`."
+        )
+
+
+def _digests(features: Floats) -> list[int]:
+    return [hash(row.tobytes()) for row in features]
+
+
+@dataclass(frozen=True)
+class TrainedPeople:
+    """The training rows' ids and digests, which only a score reads. They stay in memory."""
+
+    people: NDArray[Any]
+    in_target: Mask
+    digests: frozenset[int]
+
+    @classmethod
+    def of(cls, people: Any, in_target: Mask, features: Floats) -> Self | None:
+        if people is None:
+            return None
+        return cls(np.asarray(people), in_target, frozenset(_digests(features)))
+
+    def __reduce__(self) -> tuple[type[None], tuple[()]]:
+        """Become None in a pickle, which must hold no one's id."""
+        return type(None), ()
+
+    def count_others(self, features: Floats, people: Any) -> int:
+        """How many of these rows are other scans of the training people."""
+        # The training rows themselves may be scored again, even with a column permuted.
+        if np.array_equal(people, self.people[self.in_target]):
+            return 0
+        is_new = np.array([digest not in self.digests for digest in _digests(features)])
+        # If many rows are listed twice, a training row is more likely its copy in a test fold.
+        is_new |= len(self.digests) < 0.9 * len(self.people)
+        return int(np.sum(pd.Index(keys_of(people)).isin(keys_of(self.people)) & is_new))
+
+
+def refuse_trained_people(model: Any, X: Any, people: Any) -> None:
+    """Raise if rows to score, as they reach a last step, are other scans of its training people."""
+    trained = getattr(model, "_trained_people", None)
+    if trained is None or people is None:
+        return
+    count = trained.count_others(model._read_features(X), people)
+    if count:
+        raise ValueError(
+            f"{count} rows to score are, by their ids, other scans of people whom the model "
+            "trained on. A fold must not test someone whom it also trains on: use "
+            "`cv=TargetKFold(target)` or `nimdtl.compare`. If they are different people with the "
+            "same id, put the cohort's name before each id."
+        )
+
 
 _FEATURE_CHECKS: dict[str, Any] = {"dtype": float, "ensure_all_finite": "allow-nan"}
 
@@ -143,3 +239,59 @@ class CohortEstimator(BaseEstimator):
 
     def _modalities(self) -> dict[str, NDArray[np.intp]]:
         return modality_columns(getattr(self, "feature_names_in_", None), self.n_features_in_)
+
+
+class CohortSelector(SelectorMixin, CohortEstimator, ABC):
+    """A feature selector that learns from the whole cohort.
+
+    Attributes
+    ----------
+    support_ : ndarray of bool, of shape (features,)
+    """
+
+    @abstractmethod
+    def _select(self, X: Floats, domains: Domains) -> Mask:
+        """Choose among features without gaps: z-scores, unless `standardize` is False."""
+
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """Choose features on the whole cohort.
+
+        Parameters
+        ----------
+        X : array-like of shape (scans, features)
+            NaN marks a missing value.
+        y : array-like of shape (scans,)
+            Everyone's diagnosis, in the target or not.
+        groups : array-like of shape (scans,), optional
+            Each scan's person. By default the index of `X`, if it is named ``participant_id``.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
+        with one_blas_thread():
+            features, domains = self._read_cohort(X, y, groups)
+            scaling = self.standardizer_
+            prepare = scaling.transform if getattr(self, "standardize", True) else scaling.impute
+            self.support_ = self._select(prepare(features), domains)
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """Keep the chosen features.
+
+        Parameters
+        ----------
+        X : array-like of shape (scans, features)
+            The features that `fit` saw. NaN marks a missing value.
+
+        Returns
+        -------
+        array-like of shape (scans, chosen features)
+            Their values, unchanged.
+        """
+        return super().transform(in_fitted_order(self, X))
+
+    def _get_support_mask(self) -> Mask:
+        check_is_fitted(self)
+        return self.support_

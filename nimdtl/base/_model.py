@@ -7,12 +7,13 @@ from typing import Any, Self
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from nimdtl._composite import OuterModel, final_step
 from nimdtl._features import (
+    OuterModel,
     Provenance,
     Representation,
     chosen_signature,
     column_measures,
+    final_step,
     measure_named,
     region_sets,
     score_summaries,
@@ -21,9 +22,12 @@ from nimdtl._features import (
 from nimdtl._utils.feature_names import CLINICAL
 from nimdtl._utils.parallel import one_blas_thread
 from nimdtl._utils.types import Floats, Mask, Signs
-from nimdtl.base._estimator import CohortEstimator
-from nimdtl.base._repeats import TrainedPeople, refuse_trained_people
-from nimdtl.base._rows import target_rows
+from nimdtl.base._estimator import (
+    CohortEstimator,
+    TrainedPeople,
+    refuse_trained_people,
+    target_rows,
+)
 from nimdtl.base._scorers import LinearScorer, Scorer
 from nimdtl.confounds import adjustments, clinical_categories, fit_adjustments
 from nimdtl.domains import Classification, Domains, Pool, Roles, Task, people_of

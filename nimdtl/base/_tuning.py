@@ -1,4 +1,4 @@
-"""Inner cross-validation over the target's people, for many candidate models at once."""
+"""Held-out scores of the target's people, and their calibration."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import rankdata
 
+from nimdtl._solvers.logistic import fit_small_logistic
+from nimdtl._solvers.support_vectors import balanced_weights
 from nimdtl._utils.types import Floats, Signs
 from nimdtl.domains import Domains, Fold
 
@@ -51,3 +53,25 @@ def cross_score(
     """Collect ``score_fold(X_train, train_domains, X_test)``, of shape (..., test rows)."""
     parts = [score_fold(X[train], domains.take(train), X[test]) for train, test in folds]
     return HeldOut.collect(parts, domains, folds)
+
+
+# Log-odds per standard deviation of the score. Held-out scores that point the wrong way by
+# chance flatten the probabilities, but never reverse the ranking.
+_MIN_SLOPE = 0.01
+
+
+def platt_scaling(scores: Floats, signs: Signs) -> tuple[float, float]:
+    """The slope and intercept that turn scores into log-odds, both classes weighing the same."""
+    weight = balanced_weights(signs) / signs.size
+    centre = float(weight @ scores)
+    spread = float(np.sqrt(weight @ (scores - centre) ** 2))
+    # Scores are fitted to labels of ±1, so a smaller spread than this is rounding error.
+    if spread <= 1e-12 * max(abs(centre), 1):
+        return _MIN_SLOPE, -_MIN_SLOPE * centre
+    # Soft labels keep the slope finite when the classes are separable.
+    smoothing = 1 / (len(scores) / 2 + 2)
+    soft = np.where(signs > 0, 1 - smoothing, smoothing)
+    design = np.column_stack([(scores - centre) / spread, np.ones(len(scores))])
+    line, _ = fit_small_logistic(design, soft, 1e-12, weight)
+    slope, intercept = line if line[0] > _MIN_SLOPE else (_MIN_SLOPE, 0.0)
+    return float(slope / spread), float(intercept - slope * centre / spread)

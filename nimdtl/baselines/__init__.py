@@ -1,17 +1,36 @@
 """The papers' comparison methods, which take a whole cohort, and every model by name."""
 
-from nimdtl._baselines.cox import SignatureSurvival, TargetOnlySurvival
-from nimdtl._baselines.flda import FLDAClassifier
-from nimdtl._baselines.importance_weighting import IWClassifier
-from nimdtl._baselines.linear import LogisticClassifier, SVMClassifier
-from nimdtl._baselines.mkl import MKLClassifier
-from nimdtl._baselines.restricted import RestrictedClassifier
-from nimdtl._baselines.ridge import AuxiliaryOnlyClassifier, PooledClassifier, TargetOnlyClassifier
-from nimdtl._baselines.signature import SignatureClassifier
-from nimdtl._baselines.subspace_alignment import SUBAClassifier
-from nimdtl._baselines.tca import TCAClassifier
-from nimdtl._baselines.tradaboost import TrAdaBoostClassifier
-from nimdtl._catalogue import MODEL_NAMES, MODEL_SETS, describe_model, expand_names, make_model
+from nimdtl.baselines._base import ColumnScorer as ColumnScorer
+from nimdtl.baselines._catalogue import (
+    MODEL_NAMES,
+    MODEL_SETS,
+    describe_model,
+    expand_names,
+    make_model,
+)
+from nimdtl.baselines._catalogue import SURVIVAL_MODELS as SURVIVAL_MODELS
+from nimdtl.baselines._catalogue import main_model_of as main_model_of
+from nimdtl.baselines._domain_adaptation import (
+    FLDAClassifier,
+    IWClassifier,
+    SUBAClassifier,
+    TCAClassifier,
+    TrAdaBoostClassifier,
+)
+from nimdtl.baselines._domain_adaptation import StumpScorer as StumpScorer
+from nimdtl.baselines._linear import (
+    AuxiliaryOnlyClassifier,
+    LogisticClassifier,
+    PooledClassifier,
+    SignatureClassifier,
+    SignatureSurvival,
+    SVMClassifier,
+    TargetOnlyClassifier,
+    TargetOnlySurvival,
+)
+from nimdtl.baselines._mkl import MKLClassifier
+from nimdtl.baselines._mkl import MultiKernelScorer as MultiKernelScorer
+from nimdtl.baselines._restricted import RestrictedClassifier
 
 __all__ = [
     "MODEL_NAMES",

@@ -1,18 +1,16 @@
 """Transfer models on tables of regions."""
 
-from nimdtl.classifiers._mdtl.classifier import MDTLClassifier
-from nimdtl.classifiers._mdtl.mdtc import MDTCClassifier
-from nimdtl.classifiers._ot.classifier import OTTransferClassifier
-from nimdtl.classifiers._stage.classifier import StageTransferClassifier
-from nimdtl.classifiers._stage.survival import StageTransferSurvival
+from nimdtl.classifiers._mdtl import MDTCClassifier, MDTLClassifier
+from nimdtl.classifiers._ot import OTTransferClassifier
+from nimdtl.classifiers._stage import StageTransferClassifier, StageTransferSurvival
 
 # isort: split
 # For other sub-packages only.
-from nimdtl.classifiers._ot.replay import replay_transport as replay_transport
-from nimdtl.classifiers._ot.scorers import EstimatorScorer as EstimatorScorer
-from nimdtl.classifiers._ot.scorers import RowTransform as RowTransform
-from nimdtl.classifiers._ot.scorers import TransportedScorer as TransportedScorer
-from nimdtl.classifiers._ot.scorers import VoteScorer as VoteScorer
+from nimdtl.classifiers._ot import replay_transport as replay_transport
+from nimdtl.classifiers._ot_parts import EstimatorScorer as EstimatorScorer
+from nimdtl.classifiers._ot_parts import RowTransform as RowTransform
+from nimdtl.classifiers._ot_parts import TransportedScorer as TransportedScorer
+from nimdtl.classifiers._ot_parts import VoteScorer as VoteScorer
 
 __all__ = [
     "MDTCClassifier",

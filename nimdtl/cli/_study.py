@@ -59,7 +59,7 @@ def add_sources(parser: argparse.ArgumentParser, *, tables: bool = True) -> None
             group,
             "--features",
             "TABLE",
-            "region tables or a FreeSurfer folder; name each by its measure or modality, as in thickness=a.tsv fdg=b.tsv",
+            "region tables or a FreeSurfer folder; name a measure as in thickness=a.tsv fdg=b.tsv",
         )
         add_list(
             group,

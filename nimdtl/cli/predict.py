@@ -40,7 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from nimdtl._composite import classifier_in
+    from nimdtl._features import classifier_in
     from nimdtl.persistence import load_model
     from nimdtl.workflows import predict_cohort
 

@@ -48,7 +48,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from nimdtl._utils.cluster import dask_cluster
+    from nimdtl._utils.parallel import dask_cluster
     from nimdtl.preprocessing import QUALITY_PAGE, preprocess
 
     with dask_cluster(args.scheduler):

@@ -1,5 +1,6 @@
-"""A study, aligned: one row per scan."""
+"""A study, aligned, with its quality table and the lines that describe it."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from copy import copy
 from dataclasses import dataclass, field, replace
@@ -10,16 +11,155 @@ import numpy as np
 import pandas as pd
 
 from nimdtl._features import MEASURES, Provenance, Screen, column_measures, gap_notes, mean_and_sd
-from nimdtl._utils.feature_names import CLINICAL, CONFOUND, SITE, feature_name, modality_of
-from nimdtl._utils.types import Mask
-from nimdtl.cohort._ledger import PERSON, VISIT
-from nimdtl.cohort._likeness import refuse_other_making
-from nimdtl.cohort._measure import anatomy_of, measure_scans, measures_from
-from nimdtl.cohort._quality import quality_table
+from nimdtl._utils.feature_names import (
+    CLINICAL,
+    CONFOUND,
+    SITE,
+    feature_name,
+    modality_columns,
+    modality_of,
+    some_of,
+    without_modality,
+)
+from nimdtl._utils.types import Floats, Mask
+from nimdtl.cohort._ledger import PERSON, VISIT, count_reasons
+from nimdtl.cohort._measure import anatomy_of, measure_scans, measures_from, refuse_other_making
 from nimdtl.cohort._rows import label_key
-from nimdtl.cohort._summary import summary
-from nimdtl.domains import Classification, Contrast, Conversion, Roles, Task, as_names, as_pool
-from nimdtl.maskers import TISSUES, FDGMasker, GMMasker, Making, MultimodalMasker, for_models
+from nimdtl.domains import (
+    Classification,
+    Contrast,
+    Conversion,
+    FollowUp,
+    Roles,
+    Task,
+    as_names,
+    as_pool,
+    pool_name,
+)
+from nimdtl.maskers import (
+    MIN_SCANS_FOR_OUTLIERS,
+    TISSUES,
+    FDGMasker,
+    GMMasker,
+    Making,
+    MultimodalMasker,
+    find_outliers,
+    for_models,
+)
+
+# Over fewer regions, one ordinary extreme value would make a scan outlying.
+_FEWEST_REGIONS = 10
+
+
+def quality_table(
+    regions: pd.DataFrame, coverage: pd.DataFrame, unusual: pd.DataFrame
+) -> pd.DataFrame:
+    """A line per scan and modality, with the index of `regions`. See `Cohort.quality`."""
+    regions = regions.select_dtypes("number")
+    parts = []
+    for modality, places in modality_columns(regions.columns, regions.shape[1]).items():
+        block = regions.iloc[:, places]
+        names = np.array([without_modality(name, modality) for name in block], object)
+        rows = block.notna().any(axis=1).to_numpy()
+        values = block.to_numpy(float)[rows]
+        part = pd.DataFrame(index=regions.index[rows]).assign(
+            modality=modality, distance=np.nan, outlying=False
+        )
+        is_measured = block.columns.isin(coverage.columns).all()
+        if len(values) >= MIN_SCANS_FOR_OUTLIERS and len(names) >= _FEWEST_REGIONS:
+            found = find_outliers(values if is_measured else _without_skew(values))
+            part["distance"], part["outlying"] = found.distance, found.outlying
+            part["farthest_region"], part["farthest_z"] = names[found.farthest], found.z
+        if is_measured:
+            covered = coverage[block.columns].to_numpy()[rows]
+            part["least_coverage"] = covered.min(axis=1)
+            part["least_covered_region"] = names[covered.argmin(axis=1)]
+            part["unusual"] = unusual[modality or unusual.columns[0]].to_numpy()[rows]
+        parts.append(part)
+    return pd.concat(parts) if parts else pd.DataFrame()
+
+
+def _without_skew(values: Floats) -> Floats:
+    """Logarithms of the columns that vary by factors, as ventricles and lesions do in a table."""
+    low, high = pd.DataFrame(values).quantile([0.1, 0.9]).to_numpy()
+    skewed = (high > 2 * low) & ~(values < 0).any(axis=0) & (high > 0)
+    # The offset keeps the logarithm of a zero volume finite.
+    return np.log(values + high / 10, out=values.copy(), where=skewed)
+
+
+def summary(cohort: Any) -> str:
+    """People and scans by diagnosis, features by kind, what was left out, and the notes."""
+    return "\n".join(
+        [
+            *_people(cohort),
+            *_keys(cohort),
+            *_columns(cohort),
+            *count_reasons(cohort.ledger),
+            *cohort.notes,
+        ]
+    )
+
+
+def _people(cohort: Any) -> list[str]:
+    people = pd.Series(np.arange(len(cohort)) if cohort.groups is None else list(cohort.groups))
+    size = f"{len(cohort)} rows of {people.nunique()} people"
+    if cohort.y is None:
+        return [size]
+    groups = [(pool_name((label,)), rows) for label, rows in people.groupby(cohort.y.to_numpy())]
+    counts = ", ".join(
+        f"{label} ({len(rows)})"
+        if rows.is_unique
+        else f"{label} ({len(rows)} rows of {rows.nunique()} people)"
+        for label, rows in groups
+    )
+    return [f"{size}; {cohort.y.name or 'diagnosis'}: {counts}"]
+
+
+def _keys(cohort: Any) -> list[str]:
+    if cohort.id_column is None:
+        return []
+    visits = f"the column {cohort.visit_column!r}" if cohort.visit_column else "no column"
+    return [f"Ids: the column {cohort.id_column!r}; visits: {visits}"]
+
+
+def _columns(cohort: Any) -> list[str]:
+    roles = cohort.roles
+    by_modality = Counter(map(modality_of, roles.regions))
+    regions = ", ".join(f"{n} {modality}".strip() for modality, n in by_modality.items())
+
+    def described(table: pd.DataFrame, names: tuple[str, ...]) -> str:
+        return ", ".join(
+            without_modality(name, CLINICAL)
+            + (f" (categories: {table[name].nunique()})" if table[name].dtype.kind == "O" else "")
+            for name in names
+        )
+
+    lines = {
+        "Scans": "; ".join(
+            f"{n} of {cohort.making[name]}" for name, n in cohort.scans.notna().sum().items()
+        ),
+        "Regions": regions and f"{regions} ({some_of(roles.regions, 3)})",
+        "Clinical features": described(cohort.features, roles.clinical),
+        "Confounds": described(cohort.covariates, roles.confounds),
+        "Site": described(cohort.covariates, (roles.site,) if roles.site else ()),
+    }
+    return [f"{what}: {which}" for what, which in lines.items() if which]
+
+
+def describe_task(cohort: Any, task: Task) -> str:
+    """Say in a line which diagnoses are told apart, and the order of all."""
+    order = " < ".join(map(pool_name, task.stages or ())) or "unknown"
+    if not task.is_timed:
+        return f"Target: {task.target} (positive); stages: {order}"
+    found = FollowUp.read(cohort.outcome, task.diagnoses)
+    months = found.months[found.rows]
+    n_unseen = (months == 0).sum()
+    unseen = f" ({n_unseen} have no later visit)" if n_unseen else ""
+    return (
+        f"At risk: {len(months)} people with {pool_name(found.at_risk)}{unseen}, of whom "
+        f"{found.event.sum()} converted; followed for up to {months.max():.0f} months; "
+        f"stages: {order}"
+    )
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from nimdtl._identity import (
+from nimdtl._records import (
     UNRANKED,
     Distance,
     Identity,

@@ -8,10 +8,9 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from nimdtl._identity import person_key
-from nimdtl._utils.files import PathLike
+from nimdtl._records import person_key
+from nimdtl._utils.files import PathLike, is_result_map
 from nimdtl._utils.images import IMAGE_SUFFIXES, is_image_name
-from nimdtl._utils.outputs import is_result_map
 from nimdtl.maskers import (
     NATIVE,
     TISSUES,

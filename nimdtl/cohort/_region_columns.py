@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nimdtl._tables import is_numeric, source_of
+from nimdtl._records import is_numeric, source_of
 from nimdtl._utils.feature_names import some_of
 from nimdtl.atlases import has_anatomical_word, parse_region
 

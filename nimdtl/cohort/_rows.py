@@ -1,4 +1,4 @@
-"""A table's rows as people and visits, each of them once."""
+"""Who each row of a table is about, and the cohort's index of people and visits."""
 
 import re
 import unicodedata
@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from nimdtl._identity import (
+from nimdtl._records import (
     DATE_COLUMNS,
     DATE_PART_COLUMNS,
     DAYS_COLUMNS,
@@ -19,25 +19,23 @@ from nimdtl._identity import (
     IMAGE_COLUMNS,
     VISIT_COLUMNS,
     Identity,
-    id_names,
-    person_column,
-    person_key,
-    split_ids,
-    visit_key,
-    with_time,
-)
-from nimdtl._tables import (
     cell_text,
     find_column,
+    id_names,
     is_numeric,
+    person_column,
+    person_key,
     present_text,
     read_table,
     require_column,
     simplify,
     source_of,
+    split_ids,
     text_of,
     to_dates,
     to_numbers,
+    visit_key,
+    with_time,
 )
 from nimdtl._utils.feature_names import some_of
 from nimdtl._utils.files import PathLike

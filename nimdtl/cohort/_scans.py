@@ -9,8 +9,19 @@ from typing import Any
 
 import pandas as pd
 
-from nimdtl._identity import Identity, copies, identify_files, person_key, stem, visit_key
-from nimdtl._tables import find_column, read_rows, read_table, source_of, text_of
+from nimdtl._records import (
+    Identity,
+    copies,
+    find_column,
+    identify_files,
+    person_key,
+    read_rows,
+    read_table,
+    source_of,
+    stem,
+    text_of,
+    visit_key,
+)
 from nimdtl._utils.files import PathLike
 from nimdtl._utils.images import open_image
 from nimdtl.cohort._join import Item, Visit

@@ -2,7 +2,6 @@
 
 from nimdtl.datasets._oasis import fetch_oasis
 from nimdtl.datasets._scans import write_scans
-from nimdtl.datasets._tables import SimulatedCohort, make_cohort
-from nimdtl.datasets._visits import make_visits
+from nimdtl.datasets._tables import SimulatedCohort, make_cohort, make_visits
 
 __all__ = ["SimulatedCohort", "fetch_oasis", "make_cohort", "make_visits", "write_scans"]

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from nimdtl._tables import write_table
+from nimdtl._records import write_table
 from nimdtl._utils.feature_names import modality_of, without_modality
 from nimdtl._utils.images import write_compressed
 from nimdtl.atlases import Atlas, load_atlas

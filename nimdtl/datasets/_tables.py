@@ -1,16 +1,174 @@
-"""Drawing a simulated cohort as a table of regions."""
+"""Simulating a cohort: its population, its table of regions and its visits.
+
+All quantities are in standard deviations within a stage. Nothing here depends on the seed of a
+sample, so that cohorts with different seeds come from the same population.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cache, lru_cache
 from numbers import Integral, Real
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.special import expit, logit
+from scipy import sparse
+from scipy.sparse.linalg import LinearOperator, cg
+from scipy.special import expit, logit, ndtri
 from sklearn.utils import check_scalar
 
-from nimdtl.datasets._population import SCENARIOS, STAGES, Population, make_population
+from nimdtl._utils.feature_names import feature_name
+from nimdtl.atlases import load_atlas
+
+STAGES = ("NC", "sMCI", "pMCI", "AD")
+SCENARIOS = ("shared", "target-only", "useless", "reversed", "noise")
+
+# Disease time runs from 0 (NC) to 1 (AD). A structure declines linearly for `_DURATION` from its
+# own onset, so the contrasts between stages are correlated but not parallel.
+_DISEASE_TIME = np.array([0.0, 0.3, 0.68, 1.0])
+_DURATION = 0.55
+_ONSET_AND_LOSS = {
+    "gm": {
+        "Hippocampus": (0.05, 1.0),
+        "Entorhinal": (0.0, 0.9),
+        "Amygdala": (0.15, 0.8),
+        "Middle Temporal": (0.3, 0.6),
+        "Inferior Temporal": (0.3, 0.55),
+        "Parahippocampal": (0.1, 0.45),
+        "Inferior Parietal": (0.5, 0.55),
+        "Fusiform": (0.35, 0.35),
+        "Precuneus": (0.55, 0.45),
+    },
+    "fdg": {
+        "Isthmus Cingulate": (0.05, 0.9),
+        "Precuneus": (0.2, 0.8),
+        "Inferior Parietal": (0.25, 0.9),
+        "Posterior Cingulate": (0.1, 0.55),
+        "Middle Temporal": (0.35, 0.6),
+        "Hippocampus": (0.0, 0.4),
+        "Inferior Temporal": (0.45, 0.55),
+        "Supramarginal": (0.55, 0.45),
+    },
+}
+_RIGHT_LOSS = 0.8
+_SIDES = ("Left", "Right")
+_N_NETWORKS = 7
+
+
+@dataclass(frozen=True)
+class Population:
+    """A scan is `means[stage] + loadings @ independent standard normals`, in SDs around `sizes`."""
+
+    names: tuple[str, ...]
+    means: NDArray[np.float64]
+    loadings: sparse.csr_array
+    direction: NDArray[np.float64]
+    sizes: NDArray[np.float64]
+
+
+def _region_names(n_regions: int) -> list[str]:
+    """CerebrA's regions in its order: numbered ones are added, or unaffected ones left out."""
+    known = load_atlas("cerebra").names
+    extra = [f"{_SIDES[i % 2]} Region {(len(known) + i) // 2 + 1}" for i in range(n_regions)]
+    affected = list(dict.fromkeys([*_ONSET_AND_LOSS["gm"], *_ONSET_AND_LOSS["fdg"]]))
+    spared = sorted({_structure(name) for name in known} - set(affected))
+    order = []
+    while spared:
+        order += affected[:1] + spared[:3]
+        affected, spared = affected[1:], spared[3:]
+    kept = set([f"{side} {structure}" for structure in order for side in _SIDES][:n_regions])
+    return [*(name for name in known if name in kept), *extra][:n_regions]
+
+
+@cache
+def _millilitres() -> dict[str, float]:
+    """The size of each of CerebrA's regions."""
+    atlas = load_atlas("cerebra")
+    voxels = np.bincount(atlas.positions[::2, ::2, ::2].ravel())[1:]
+    return dict(zip(atlas.names, 8 * voxels / 1000, strict=True))
+
+
+def _structure(region: str) -> str:
+    return region.partition(" ")[2]
+
+
+def _loadings(regions: list[str], n_modalities: int, rng: np.random.Generator) -> sparse.csr_array:
+    """Unit-variance features that share a common, a network and a left-right factor."""
+    n_features = len(regions) * n_modalities
+    modality = np.repeat(np.arange(n_modalities), len(regions))
+    pair = np.tile(
+        np.unique([_structure(r) for r in regions], return_inverse=True)[1], n_modalities
+    )
+    network = rng.integers(_N_NETWORKS, size=pair.max() + 1)[pair]
+    common = rng.uniform(0.3, 0.55, size=pair.max() + 1)[pair]
+    factors_and_shares = [
+        (np.zeros(n_features, dtype=int), 0.4 * common),
+        (modality, 0.6 * common),
+        (network * n_modalities + modality, 0.2 * (1 - common)),
+        (pair, 0.1 * (1 - common)),
+        (pair * n_modalities + modality, 0.3 * (1 - common)),
+        (np.arange(n_features), 0.4 * (1 - common)),
+    ]
+    blocks = [
+        sparse.csr_array((np.sqrt(share), (np.arange(n_features), factor)))
+        for factor, share in factors_and_shares
+    ]
+    return sparse.hstack(blocks, format="csr")
+
+
+def _decline(regions: list[str], modality: str) -> NDArray[np.float64]:
+    """Each stage's change from NC, in any unit."""
+    onset, loss = np.transpose(
+        [_ONSET_AND_LOSS[modality].get(_structure(region), (0.0, 0.0)) for region in regions]
+    )
+    loss = loss * [_RIGHT_LOSS if region.startswith("Right") else 1.0 for region in regions]
+    return -loss * np.clip((_DISEASE_TIME[:, None] - onset) / _DURATION, 0, 1)
+
+
+def _discriminant(loadings: sparse.csr_array, change: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The inverse covariance times `change`, without forming the covariance."""
+    size = len(change)
+    covariance = LinearOperator((size, size), lambda v: loadings @ (loadings.T @ v), dtype=float)
+    return cg(covariance, change, rtol=1e-12)[0]
+
+
+@lru_cache(maxsize=16)
+def make_population(
+    n_regions: int, modalities: tuple[str, ...], scenario: str, best_auc: float
+) -> Population:
+    """Build the population in which the best sMCI-vs-pMCI classifier has the given AUC."""
+    rng = np.random.default_rng(0)
+    regions = _region_names(n_regions)
+    names = regions
+    if modalities != ("gm",):
+        names = [feature_name(modality, region) for modality in modalities for region in regions]
+    loadings = _loadings(regions, len(modalities), rng)
+
+    means = np.hstack([_decline(regions, modality) for modality in modalities])
+    direction = _discriminant(loadings, means[2] - means[1])
+    # Two Gaussians at the Mahalanobis distance d are told apart with an AUC of Φ(d / √2).
+    scale = np.sqrt(2) * ndtri(best_auc) / np.sqrt(direction @ (means[2] - means[1]))
+    outer = [0, -1]
+    middle = (means[1] + means[2]) / 2
+    if scenario == "target-only":
+        means[outer] = middle
+    elif scenario == "reversed":
+        means[outer] = means[outer[::-1]]
+    elif scenario == "useless":
+        # A change of the same size in other regions, orthogonal to the target's discriminant.
+        unrelated = rng.permutation(means[-1])
+        change = means[2] - means[1]
+        unrelated -= change * (unrelated @ direction) / (change @ direction)
+        means[outer] = middle + np.outer([-0.5, 0.5], unrelated)
+    elif scenario == "noise":
+        scale = 0.0
+    sizes = [
+        _millilitres().get(region, 5.0) if one == "gm" else 1.0
+        for one in modalities
+        for region in regions
+    ]
+    return Population(tuple(names), scale * means, loadings, scale * direction, np.array(sizes))
+
 
 # A region's standard deviation within a stage, as a fraction of its healthy mean.
 _RELATIVE_SD = 0.08
@@ -304,3 +462,64 @@ def _participants_table(scans: pd.DataFrame, seed: int) -> pd.DataFrame:
             "site": [f"site{site + 1}" for site in scans["site"]],
         }
     ).set_index(["participant_id", "session_id"])
+
+
+_BASELINE = {"NC": 0, "sMCI": 1, "pMCI": 1, "AD": 2}
+_MAX_VISITS = 1000
+
+
+def make_visits(
+    cohort: SimulatedCohort,
+    *,
+    months: float = 60,
+    interval: float = 6,
+    drop_out: float = 0.15,
+    random_state: int = 0,
+) -> pd.DataFrame:
+    """Follow a simulated cohort, and note each person's diagnosis at each visit.
+
+    Parameters
+    ----------
+    cohort : SimulatedCohort
+        From `make_cohort`. Its ``conversion`` says when each person truly converts.
+    months : float, default=60
+        The length of the study.
+    interval : float, default=6
+        Months between visits. Each may be up to a sixth of that early or late.
+    drop_out : float, default=0.15
+        The share of people who leave in a year, whatever their health.
+    random_state : int, default=0
+        Seeds the visits' days and the drop-out.
+
+    Returns
+    -------
+    DataFrame
+        A row per visit, for `nimdtl.cohort.label_progression`: ``participant_id``, ``month``,
+        ``DX`` (CN, MCI or AD), and the person's age, sex, head size and site at baseline.
+
+    Examples
+    --------
+    >>> from nimdtl.cohort import label_progression
+    >>> from nimdtl.datasets import make_cohort, make_visits
+    >>> labels = label_progression(make_visits(make_cohort(10, n_regions=4)))
+    >>> labels["baseline"].value_counts().sort_index().to_dict()
+    {'AD': 10, 'CN': 10, 'MCI': 20}
+    """
+    check_scalar(months, "months", Real, min_val=0, include_boundaries="neither")
+    check_scalar(interval, "interval", Real, min_val=months / _MAX_VISITS, max_val=months)
+    check_scalar(drop_out, "drop_out", Real, min_val=0, max_val=1, include_boundaries="left")
+    check_scalar(random_state, "random_state", Integral, min_val=0)
+    people = cohort.participants.groupby(level="participant_id", sort=False).first()
+    # A separate random stream, so that drop-out is independent of the scans at equal seeds.
+    rng = np.random.default_rng([random_state, 2])
+    planned = interval * np.arange(months // interval + 1)
+    when = planned + (planned > 0) * interval / 6 * rng.uniform(-1, 1, (len(people), planned.size))
+    attends = rng.random((len(people), 1)) < (1 - drop_out) ** (planned / 12)
+    person, visit = np.nonzero(attends)
+    month = when[person, visit].round(1)
+    state = people["diagnosis"].map(_BASELINE).to_numpy()[person]
+    state = state + (month >= cohort.conversion[people.index].to_numpy()[person])
+    visits = people.drop(columns="diagnosis").iloc[person].reset_index()
+    visits.insert(1, "month", month)
+    visits.insert(2, "DX", np.take(["CN", "MCI", "AD"], state))
+    return visits

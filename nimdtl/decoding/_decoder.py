@@ -1,16 +1,23 @@
-"""Decoders of two classes."""
+"""The decoders: of two classes, and of the time to conversion."""
 
-from typing import Any
+from inspect import getdoc
+from typing import Any, TypeVar
 
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 
-from nimdtl._composite import find_attribute, require_two_classes
+from nimdtl._features import final_step, find_attribute, plain_score, require_two_classes
 from nimdtl._utils.types import Floats, Mask
+from nimdtl.classifiers import (
+    MDTLClassifier,
+    OTTransferClassifier,
+    StageTransferClassifier,
+    StageTransferSurvival,
+)
 from nimdtl.cohort import Cohort
 from nimdtl.decoding._base import BaseDecoder, if_model_has
-from nimdtl.domains import resolve_target
+from nimdtl.domains import FollowUp, resolve_target
 
 
 class Decoder(ClassifierMixin, BaseDecoder):
@@ -189,3 +196,379 @@ class RegionDecoder(Decoder):
         self.masker = masker
         self.estimator = estimator
         self.covariates = covariates
+
+
+_SECTIONS = """
+
+Parameters
+----------
+masker : GMMasker, FDGMasker or MultimodalMasker, optional
+    By default the one that suits a `Cohort`, and otherwise grey-matter volumes on CerebrA.
+{parameters}
+confounds : list of str, optional
+    Columns of `X` whose effect is removed from the regions, such as age and head size.
+site : str, optional
+    The column of `X` that names the site, for ComBat.
+covariates : list of str, optional
+    Columns of `X`, such as clinical scores, to use as features. They enter no brain map.
+
+See Also
+--------
+Decoder : The attributes, brain maps among them.
+{classifier} : The model, and its references.
+
+Examples
+--------
+>>> import tempfile
+>>> from nimdtl import {decoder}
+>>> from nimdtl.cohort import read_cohort
+>>> from nimdtl.datasets import make_cohort, write_scans
+>>> people = write_scans(make_cohort(5), tempfile.mkdtemp())  # simulated
+>>> cohort = read_cohort(people, diagnosis="diagnosis", gm="gm", confounds=["age"])
+>>> decoder = {decoder}(target=("sMCI", "pMCI")).fit(cohort)
+>>> decoder.predict_risk(cohort).shape
+(20,)
+"""
+
+
+Documented = TypeVar("Documented", bound=Decoder)
+
+
+def _documented(decoder: type[Documented]) -> type[Documented]:
+    """Complete a decoder's docstring with its classifier's parameters."""
+    classifier: Any = decoder._model
+    text = getdoc(classifier) or ""
+    decoder.__doc__ = (decoder.__doc__ or "") + _SECTIONS.format(
+        parameters=text.partition("Parameters\n----------\n")[2].partition("\nmeasure :")[0],
+        classifier=classifier.__name__,
+        decoder=decoder.__name__,
+    )
+    return decoder
+
+
+@_documented
+class MDTLDecoder(Decoder):
+    """Multi-domain transfer learning (Cheng et al. 2017) on scans."""
+
+    _model = MDTLClassifier
+
+    def __init__(
+        self,
+        masker: Any = None,
+        target: Any = None,
+        stages: Any = None,
+        auxiliary: Any = None,
+        *,
+        alpha_similarity: float | None = None,
+        alpha_l1: float | None = None,
+        alpha_l21: float | None = None,
+        alpha_manifold: float | None = 0.0,
+        strategy: int = 1,
+        transfer_classifier: bool = True,
+        C: float | None = None,
+        auxiliary_weights: Any = None,
+        kernel: str = "linear",
+        degree: int = 3,
+        balanced: bool = True,
+        grid: str = "default",
+        cv: int = 5,
+        prior: float | str | None = None,
+        random_state: Any = 0,
+        tol: float = 1e-8,
+        confounds: Any = None,
+        site: str | None = None,
+        covariates: Any = None,
+    ) -> None:
+        self.masker = masker
+        self.target = target
+        self.stages = stages
+        self.auxiliary = auxiliary
+        self.alpha_similarity = alpha_similarity
+        self.alpha_l1 = alpha_l1
+        self.alpha_l21 = alpha_l21
+        self.alpha_manifold = alpha_manifold
+        self.strategy = strategy
+        self.transfer_classifier = transfer_classifier
+        self.C = C
+        self.auxiliary_weights = auxiliary_weights
+        self.kernel = kernel
+        self.degree = degree
+        self.balanced = balanced
+        self.grid = grid
+        self.cv = cv
+        self.prior = prior
+        self.random_state = random_state
+        self.tol = tol
+        self.confounds = confounds
+        self.site = site
+        self.covariates = covariates
+
+
+@_documented
+class OTTransferDecoder(Decoder):
+    """Transfer by optimal transport (Liu et al. 2022) on scans."""
+
+    _model = OTTransferClassifier
+
+    def __init__(
+        self,
+        masker: Any = None,
+        target: Any = None,
+        stages: Any = None,
+        auxiliary: Any = None,
+        *,
+        selector: Any = None,
+        reg: float | None = None,
+        penalty: str | None = None,
+        eta: float = 0.1,
+        class_cost: float | None = None,
+        mapping: str | None = None,
+        strength: float | None = None,
+        auxiliary_weight: float | None = None,
+        direction: str = "to_auxiliary",
+        kernel: str = "linear",
+        degree: int = 3,
+        C: float | None = None,
+        estimator: Any = None,
+        n_bags: int = 1,
+        voting: str = "soft",
+        cv: int = 5,
+        prior: float | str | None = None,
+        random_state: Any = 0,
+        confounds: Any = None,
+        site: str | None = None,
+        covariates: Any = None,
+    ) -> None:
+        self.masker = masker
+        self.target = target
+        self.stages = stages
+        self.auxiliary = auxiliary
+        self.selector = selector
+        self.reg = reg
+        self.penalty = penalty
+        self.eta = eta
+        self.class_cost = class_cost
+        self.mapping = mapping
+        self.strength = strength
+        self.auxiliary_weight = auxiliary_weight
+        self.direction = direction
+        self.kernel = kernel
+        self.degree = degree
+        self.C = C
+        self.estimator = estimator
+        self.n_bags = n_bags
+        self.voting = voting
+        self.cv = cv
+        self.prior = prior
+        self.random_state = random_state
+        self.confounds = confounds
+        self.site = site
+        self.covariates = covariates
+
+
+@_documented
+class StageTransferDecoder(Decoder):
+    """Stage transfer on scans. `std_img_` gives the uncertainty of `coef_img_`."""
+
+    _model = StageTransferClassifier
+
+    def __init__(
+        self,
+        masker: Any = None,
+        target: Any = None,
+        stages: Any = None,
+        auxiliary: Any = None,
+        *,
+        prior: float | str | None = None,
+        signature: Any = "auto",
+        confounds: Any = None,
+        site: str | None = None,
+        covariates: Any = None,
+    ) -> None:
+        self.masker = masker
+        self.target = target
+        self.stages = stages
+        self.auxiliary = auxiliary
+        self.prior = prior
+        self.signature = signature
+        self.confounds = confounds
+        self.site = site
+        self.covariates = covariates
+
+    @property
+    def std_img_(self) -> dict[Any, Any]:
+        """The posterior standard deviation of each region's weight, by class."""
+        return dict.fromkeys(self.classes_.tolist(), self._paint(self.regions_["weight_std"]))
+
+    @property
+    def transfer_(self) -> float:
+        """The share of the model that came from the other stages, from 0 to 1."""
+        return find_attribute(self.estimator_, "transfer_")
+
+    @property
+    def shares_(self) -> Any:
+        """How much of the score comes from the signature, the other stages and the target."""
+        return find_attribute(self.estimator_, "shares_")
+
+
+class SurvivalDecoder(BaseDecoder):
+    """Any nimdtl model of time to conversion, on a masker's regions.
+
+    Its `fit` takes a `Cohort` that was read with `time` and `event`, or scans and a `y` as for
+    `StageTransferSurvival`.
+
+    Parameters
+    ----------
+    masker : GMMasker, FDGMasker, MultimodalMasker or None
+        None takes the masker that suits a `Cohort`.
+    estimator : estimator or pipeline
+        The model of the regions.
+    covariates : list of str, optional
+        Columns of `X`, such as clinical scores, to use as features. They enter no brain map.
+
+    Attributes
+    ----------
+    regions_ : DataFrame
+        Each region's ``weight``, the log hazard ratio per standard deviation, and its ``pattern``.
+    coef_img_, pattern_img_ : image, or dict of images by modality
+        Those two on the atlas. Positive means that a higher value goes with earlier conversion.
+
+    Examples
+    --------
+    >>> from nimdtl import GMMasker
+    >>> from nimdtl.baselines import TargetOnlySurvival
+    >>> from nimdtl.decoding import SurvivalDecoder
+    >>> SurvivalDecoder(GMMasker(), TargetOnlySurvival("MCI")).table_estimator()
+    TargetOnlySurvival(at_risk='MCI')
+    """
+
+    def __init__(self, masker: Any, estimator: Any, covariates: Any = None) -> None:
+        self.masker = masker
+        self.estimator = estimator
+        self.covariates = covariates
+
+    def _note_task(self, model: Any, y: Any) -> tuple[Mask, Any]:
+        return FollowUp.read(y, find_attribute(model, "at_risk_")).rows, None
+
+    @property
+    def follow_up_(self) -> float:
+        """The longest follow-up in training, in months."""
+        return find_attribute(self.estimator_, "follow_up_")
+
+    predict = BaseDecoder.decision_function
+
+    def predict_risk(self, X: Any, months: Any) -> Floats:
+        """Give the probability of converting by a month.
+
+        Parameters
+        ----------
+        X : Cohort, list of scans or DataFrame
+            The scans, with the other columns that the decoder was fitted on.
+        months : float or list of float
+            From the scan, and at most `follow_up_`.
+
+        Returns
+        -------
+        ndarray of shape (scans,) or (scans, months)
+            It assumes that the person is at risk at the scan, and lives until that month.
+        """
+        last, table = final_step(self, X)
+        return last.hazard_.risk(plain_score(last, table), months)
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """Measure Harrell's C-index on the scans at risk.
+
+        Parameters
+        ----------
+        X : Cohort, list of scans or DataFrame
+            The scans, with the other columns that the decoder was fitted on.
+        y : DataFrame, optional
+            As for `fit`. Needed unless `X` is a `Cohort`.
+
+        Returns
+        -------
+        float
+            The share of pairs in which the one who converted first scores higher.
+        """
+        table = self.features(X)
+        return self.estimator_.score(table, X.outcome if y is None else y)
+
+    @property
+    def coef_img_(self) -> Any:
+        """The log hazard ratios on the atlas."""
+        return self._paint(self.regions_["weight"])
+
+    @property
+    def pattern_img_(self) -> Any:
+        """The activation pattern on the atlas."""
+        return self._paint(self.regions_["pattern"])
+
+
+class StageTransferSurvivalDecoder(SurvivalDecoder):
+    """Stage transfer for the time to conversion, on scans. `SurvivalDecoder` has the attributes.
+
+    Parameters
+    ----------
+    masker : GMMasker, FDGMasker or MultimodalMasker, optional
+        By default the one that suits a `Cohort`, and otherwise grey-matter volumes on CerebrA.
+    at_risk, stages, auxiliary, signature, alpha, tol : optional
+        As in `StageTransferSurvival`. The signature may also be an image.
+    confounds : list of str, optional
+        Columns of `X` whose effect is removed from the regions, such as age and head size.
+    site : str, optional
+        The column of `X` that names the site, for ComBat.
+    covariates : list of str, optional
+        Columns of `X`, such as clinical scores, to use as features. They enter no brain map.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> from nimdtl import StageTransferSurvivalDecoder
+    >>> from nimdtl.cohort import label_progression, read_cohort
+    >>> from nimdtl.datasets import make_cohort, make_visits, write_scans
+    >>> study = make_cohort(6)
+    >>> scans = write_scans(study, tempfile.mkdtemp())["gm"].tolist()  # simulated
+    >>> cohort = read_cohort(
+    ...     label_progression(make_visits(study)), gm=scans,
+    ...     diagnosis="baseline", at_risk="MCI", time="months", event="progressed",
+    ... )
+    >>> StageTransferSurvivalDecoder().fit(cohort).predict_risk(cohort, months=24).shape
+    (24,)
+    """
+
+    _model = StageTransferSurvival
+
+    def __init__(
+        self,
+        masker: Any = None,
+        at_risk: Any = None,
+        stages: Any = None,
+        auxiliary: Any = None,
+        *,
+        signature: Any = "auto",
+        alpha: float | None = None,
+        tol: float = 0.01,
+        confounds: Any = None,
+        site: str | None = None,
+        covariates: Any = None,
+    ) -> None:
+        self.masker = masker
+        self.at_risk = at_risk
+        self.stages = stages
+        self.auxiliary = auxiliary
+        self.signature = signature
+        self.alpha = alpha
+        self.tol = tol
+        self.confounds = confounds
+        self.site = site
+        self.covariates = covariates
+
+    @property
+    def std_img_(self) -> Any:
+        """The posterior standard deviation of each region's weight."""
+        return self._paint(self.regions_["weight_std"])
+
+    @property
+    def shares_(self) -> Any:
+        """How much of the score comes from the signature, the other stages and the target."""
+        return find_attribute(self.estimator_, "shares_")

@@ -1,9 +1,6 @@
 """How a cohort's diagnoses become a target task, auxiliary tasks and folds of people."""
 
 from nimdtl.domains._domains import Domains as Domains
-from nimdtl.domains._follow_up import MIN_EVENTS_OF_A_STUDY as MIN_EVENTS_OF_A_STUDY
-from nimdtl.domains._follow_up import FollowUp as FollowUp
-from nimdtl.domains._follow_up import check_follow_up as check_follow_up
 from nimdtl.domains._labels import Contrast as Contrast
 from nimdtl.domains._labels import Pool as Pool
 from nimdtl.domains._labels import as_labels as as_labels
@@ -29,26 +26,29 @@ from nimdtl.domains._people import people_of as people_of
 from nimdtl.domains._people import person_codes as person_codes
 from nimdtl.domains._people import refuse_id_columns as refuse_id_columns
 from nimdtl.domains._people import shared_ids as shared_ids
-from nimdtl.domains._quantities import ADNI_GAP_CODES as ADNI_GAP_CODES
-from nimdtl.domains._quantities import AGE_SEX_AND_HEAD_SIZE as AGE_SEX_AND_HEAD_SIZE
-from nimdtl.domains._quantities import GAP_CODES as GAP_CODES
-from nimdtl.domains._quantities import age_sex_or_head_size as age_sex_or_head_size
-from nimdtl.domains._quantities import names_a_category as names_a_category
-from nimdtl.domains._quantities import names_a_site as names_a_site
-from nimdtl.domains._quantities import ranges_of as ranges_of
 from nimdtl.domains._roles import Roles as Roles
 from nimdtl.domains._roles import as_names as as_names
 from nimdtl.domains._roles import split_roles as split_roles
+from nimdtl.domains._task import MIN_EVENTS_OF_A_STUDY as MIN_EVENTS_OF_A_STUDY
 from nimdtl.domains._task import Classification as Classification
 from nimdtl.domains._task import Conversion as Conversion
+from nimdtl.domains._task import FollowUp as FollowUp
 from nimdtl.domains._task import Task as Task
+from nimdtl.domains._task import check_follow_up as check_follow_up
 from nimdtl.domains._task import class_name as class_name
 from nimdtl.domains._task import short_of_certainty as short_of_certainty
+from nimdtl.domains._values import ADNI_GAP_CODES as ADNI_GAP_CODES
+from nimdtl.domains._values import AGE_SEX_AND_HEAD_SIZE as AGE_SEX_AND_HEAD_SIZE
+from nimdtl.domains._values import GAP_CODES as GAP_CODES
+from nimdtl.domains._values import age_sex_or_head_size as age_sex_or_head_size
 from nimdtl.domains._values import are_signs as are_signs
 from nimdtl.domains._values import impossible_labels as impossible_labels
 from nimdtl.domains._values import impossible_values as impossible_values
 from nimdtl.domains._values import in_smaller_unit as in_smaller_unit
+from nimdtl.domains._values import names_a_category as names_a_category
+from nimdtl.domains._values import names_a_site as names_a_site
 from nimdtl.domains._values import needs_checking as needs_checking
 from nimdtl.domains._values import possible_range as possible_range
+from nimdtl.domains._values import ranges_of as ranges_of
 from nimdtl.domains._values import suspected_codes as suspected_codes
 from nimdtl.domains._values import suspected_labels as suspected_labels

@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.utils import check_random_state
 
-from nimdtl._identity import DistinctId, id_names, person_column, person_keys
+from nimdtl._records import DistinctId, id_names, person_column, person_keys
 from nimdtl._utils.types import Signs
 
 Fold = tuple[NDArray[np.intp], NDArray[np.intp]]

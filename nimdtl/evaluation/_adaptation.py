@@ -6,19 +6,13 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
 
-from nimdtl._composite import (
-    classifier_in,
-    input_names,
-    positive_score,
-)
-from nimdtl._features import MIN_CONTROLS
+from nimdtl._features import MIN_CONTROLS, classifier_in, input_names, positive_score
 from nimdtl._utils.types import Floats, Rows
 from nimdtl._utils.warnings import recorded_warnings
 from nimdtl.adaptation import Adaptation, adapt_table, ancestry_of, norms_of
 from nimdtl.base import take_rows
-from nimdtl.evaluation._binary import BinaryOutcome
 from nimdtl.evaluation._folds import Candidate
-from nimdtl.evaluation._intervals import interval_columns, intervals
+from nimdtl.evaluation._outcomes import BinaryOutcome, interval_columns, intervals
 from nimdtl.evaluation._protocols import Split
 from nimdtl.evaluation._study import Study
 

@@ -8,8 +8,7 @@ from numpy.typing import NDArray
 from scipy.special import expit
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 
-from nimdtl._composite import fit_with_people, positive_score, steps_of
-from nimdtl._features import Standardizer
+from nimdtl._features import Standardizer, fit_with_people, positive_score, steps_of
 from nimdtl._solvers.cox import RiskSets, fit_cox
 from nimdtl._solvers.logistic import fit_logistic
 from nimdtl._utils.types import Floats, Mask, Signs

@@ -15,22 +15,30 @@ from nimdtl.base import describe_features
 from nimdtl.cohort import Cohort, roles_in, with_follow_up
 from nimdtl.domains import Roles
 from nimdtl.evaluation._adaptation import adaptation_table
-from nimdtl.evaluation._binary import BinaryOutcome
 from nimdtl.evaluation._candidates import Lineup, make_candidates
-from nimdtl.evaluation._checkpoint import Checkpoint
-from nimdtl.evaluation._conversion import ConversionOutcome, Outcome
 from nimdtl.evaluation._folds import Setup
 from nimdtl.evaluation._inputs import Entry, Input, find_sources, read_inputs
-from nimdtl.evaluation._jobs import Fits, run_fits
+from nimdtl.evaluation._jobs import (
+    MAX_PERMUTATIONS,
+    Checkpoint,
+    Fits,
+    permutation_p_value,
+    run_fits,
+)
 from nimdtl.evaluation._models import name_models
-from nimdtl.evaluation._notes import noting_warnings
-from nimdtl.evaluation._permutation import MAX_PERMUTATIONS, permutation_p_value
+from nimdtl.evaluation._outcomes import BinaryOutcome, ConversionOutcome, Outcome
 from nimdtl.evaluation._protocols import Protocol, check_splits
-from nimdtl.evaluation._result import Comparison
-from nimdtl.evaluation._settings import run_settings, settings_of
+from nimdtl.evaluation._result import Comparison, noting_warnings
 from nimdtl.evaluation._statistics import FoldStatistics
 from nimdtl.evaluation._study import Study, read_study
-from nimdtl.evaluation._tables import clinical_table, cohort_fields, permutation_table, region_table
+from nimdtl.evaluation._tables import (
+    clinical_table,
+    cohort_fields,
+    permutation_table,
+    region_table,
+    run_settings,
+    settings_of,
+)
 
 # A confound with this few values, such as sex, also defines subgroups.
 _MAX_SUBGROUPS = 4

@@ -3,15 +3,15 @@
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+import joblib
 import pandas as pd
 from pandas.api.types import is_numeric_dtype
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
-from nimdtl._composite import parts_of, roles_of
-from nimdtl._features import Provenance, Screen
-from nimdtl._tables import text_of, to_numbers
+from nimdtl._features import Provenance, Screen, parts_of, roles_of
+from nimdtl._records import text_of, to_numbers
 from nimdtl.atlases import respellings
 from nimdtl.cohort import (
     Cohort,
@@ -23,7 +23,6 @@ from nimdtl.cohort import (
 )
 from nimdtl.decoding import BaseDecoder, fit_masker, roles_beside_scans
 from nimdtl.domains import Roles
-from nimdtl.evaluation._checkpoint import fingerprint
 
 _SETTINGS_WITHOUT_EFFECT = dict.fromkeys(("n_jobs", "verbose", "memory"))
 
@@ -96,7 +95,7 @@ def find_sources(
     described: dict[str, Source] = {}
     sources = {}
     for name, reader in readers.items():
-        key = fingerprint(reader and _with_settings(reader, **_SETTINGS_WITHOUT_EFFECT))
+        key = joblib.hash(reader and _with_settings(reader, **_SETTINGS_WITHOUT_EFFECT))
         if key not in described:
             # Each cohort has its own regions, which `_stack` matches by name.
             named = replace(roles, regions=())

@@ -1,25 +1,129 @@
 """Running all fits of a comparison in parallel, except those that a checkpoint holds."""
 
+import inspect
+import io
+import pickle
+import sys
 import warnings
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
+from zipfile import BadZipFile
 
+import joblib
 import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
 
+from nimdtl._utils.files import PathLike, atomic_path
 from nimdtl._utils.parallel import map_jobs
 from nimdtl._utils.types import Floats
 from nimdtl._utils.warnings import recorded_warnings
 from nimdtl.evaluation._adaptation import adapt_to_site, unseen_sites
 from nimdtl.evaluation._candidates import Lineup
-from nimdtl.evaluation._checkpoint import Checkpoint, fingerprint, is_versioned, versions
-from nimdtl.evaluation._conversion import Outcome
 from nimdtl.evaluation._folds import Candidate, FoldOutput, Refit, Setup
-from nimdtl.evaluation._permutation import permuted_auc
-from nimdtl.evaluation._protocols import Split
+from nimdtl.evaluation._outcomes import Outcome
+from nimdtl.evaluation._protocols import Protocol, Split
 from nimdtl.evaluation._statistics import N_JACKKNIFE_FOLDS
 from nimdtl.evaluation._study import Study
 from nimdtl.exceptions import NimdtlWarning
+
+MAX_PERMUTATIONS = 100_000
+
+
+def shuffled(study: Study, random: np.random.Generator) -> Study:
+    """The study after the target's people have swapped diagnoses among themselves.
+
+    Labels are permuted among people with the same number of visits, sites and cohort, so that only
+    the link to the features is broken. Rows outside the target keep their diagnoses.
+    """
+    rows = np.flatnonzero(study.signs)
+    rows = rows[np.argsort(study.person[rows], kind="stable")]
+    site = np.zeros_like(study.person) if study.site is None else pd.factorize(study.site)[0]
+    place = 2 * site + study.external
+    alike: dict[bytes, list[np.ndarray]] = {}
+    for visits in np.split(rows, np.flatnonzero(np.diff(study.person[rows])) + 1):
+        alike.setdefault(place[visits].tobytes(), []).append(visits)
+    source = np.arange(len(study.person))
+    for people in map(np.array, alike.values()):
+        source[people] = random.permutation(people)
+    follow_up = study.follow_up and study.follow_up.take(source)
+    return replace(study, diagnosis=study.diagnosis[source], follow_up=follow_up)
+
+
+def permuted_auc(
+    candidate: Candidate, study: Study, protocol: Protocol, outcome: Outcome, number: int
+) -> float:
+    """Shuffle, split anew, and fit everything again. All models get the same shuffles."""
+    study = shuffled(study, np.random.default_rng([protocol.seed, number]))
+    splits = protocol.splits(study)
+    scores = [candidate.test_scores(study, split, f"permutation {number}") for split in splits]
+    held_out: Any = outcome.held_out(study, [split.test for split in splits], protocol.rotated)
+    return outcome.estimates(held_out, {"score": np.concatenate(scores)})[outcome.metrics[0]].value
+
+
+def permutation_p_value(auc: float, null: Floats) -> float:
+    """The share of runs, the real one among them, that did not do worse."""
+    return float((1 + np.count_nonzero(~(null < auc - 1e-12))) / (1 + len(null)))
+
+
+_PACKAGES = ("nimdtl", "numpy", "scipy", "scikit-learn", "pandas", "nilearn", "pot")
+
+Arrays = Mapping[str, NDArray[Any]]
+
+
+@cache
+def versions() -> dict[str, str]:
+    """The versions that a result depends on."""
+    return {"python": sys.version.split()[0]} | {name: version(name) for name in _PACKAGES}
+
+
+def fingerprint(value: Any) -> str:
+    """A digest of data, settings and models."""
+    if isinstance(value, pd.DataFrame):
+        content = pd.util.hash_pandas_object(value).to_numpy()
+        value = [list(value.columns), list(map(str, value.dtypes)), content]
+    return str(joblib.hash(value))
+
+
+def is_versioned(value: Any) -> bool:
+    """Whether all code in a model is fixed by `versions`. A caller's own could change unseen."""
+    modules = set()
+
+    class Finder(pickle.Pickler):
+        def reducer_override(self, part: Any) -> Any:
+            if inspect.isclass(part) or inspect.isfunction(part):
+                modules.add(str(part.__module__).partition(".")[0])
+            return NotImplemented
+
+    try:
+        Finder(io.BytesIO()).dump(value)
+    except (pickle.PicklingError, AttributeError, TypeError):
+        return False
+    return modules <= {"nimdtl", "numpy", "scipy", "sklearn", "pandas", *sys.stdlib_module_names}
+
+
+class Checkpoint:
+    """A folder with one file of plain arrays for each finished job."""
+
+    def __init__(self, folder: PathLike) -> None:
+        self.folder = Path(folder)
+        self.folder.mkdir(parents=True, exist_ok=True)
+
+    def load(self, key: str) -> Arrays | None:
+        """A job's arrays, or None if it never finished or its file was damaged."""
+        try:
+            with (self.folder / f"{key}.npz").open("rb") as file:
+                return dict(np.load(file, allow_pickle=False))
+        except (FileNotFoundError, BadZipFile, EOFError, ValueError):
+            return None
+
+    def save(self, key: str, arrays: Arrays) -> None:
+        with atomic_path(self.folder / f"{key}.npz") as draft:
+            np.savez(draft, **arrays)  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import check_cv
 
-from nimdtl._composite import wants_groups
+from nimdtl._features import wants_groups
 from nimdtl._utils.types import Rows, Signs
 from nimdtl.domains import count_people
 from nimdtl.evaluation._study import Study

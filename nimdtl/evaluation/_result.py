@@ -1,19 +1,65 @@
-"""What a comparison found, and its files."""
+"""What a comparison found: its settings, its notes and its files."""
 
 import json
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ParamSpec
 
 import pandas as pd
 
+from nimdtl._records import write_table
 from nimdtl._results import Results
-from nimdtl._tables import write_table
-from nimdtl._utils.files import PathLike
-from nimdtl._utils.outputs import Outputs
-from nimdtl.evaluation._folder import TABLES, TABLES_IF_ANY, check_figure_format, results_folder
-from nimdtl.evaluation._settings import settings_of
+from nimdtl._utils.files import COHORT_MAPS, RESULT_MAPS, Outputs, PathLike
+from nimdtl._utils.warnings import recorded_warnings, warning_notes
+from nimdtl.cohort import Cohort
+from nimdtl.evaluation._tables import settings_of
+
+# The attributes of a comparison that are written as NAME.tsv: always, and unless they are empty.
+TABLES = ("summary", "predictions", "folds", "comparisons", "regions")
+TABLES_IF_ANY = (
+    "confusion",
+    "subgroups",
+    "permutations",
+    "look_alikes",
+    "decision_curve",
+    "clinical_weights",
+    "further_comparisons",
+    "risk_groups",
+    "calibration",
+    "quality",
+    "adaptation",
+)
+_NAMES = (
+    *(f"{name}.tsv" for name in (*TABLES, *TABLES_IF_ANY, "validation", "ledger")),
+    "run.json",
+    "report.html",
+    "maps/maps.png",
+    *RESULT_MAPS,
+    COHORT_MAPS,
+)
+
+
+def check_figure_format(figure_format: str) -> None:
+    """Refuse, before the work, a format that figures are not written in."""
+    if figure_format not in ("svg", "pdf"):
+        raise ValueError(f"`figure_format` is 'svg' or 'pdf'; got {figure_format!r}.")
+
+
+@contextmanager
+def results_folder(
+    folder: PathLike, *, overwrite: bool, inputs: Iterable[PathLike] = ()
+) -> Iterator[Outputs]:
+    """Hold a folder for one run's results, or refuse it at once."""
+    outputs = Outputs(Path(folder))
+    with outputs.locked():
+        outputs.check(_NAMES, overwrite=overwrite, inputs=inputs)
+        yield outputs
+
 
 if TYPE_CHECKING:
-    from nimdtl._html import Report
+    from nimdtl._utils.html import Report
 
 
 class Comparison(Results):
@@ -162,3 +208,28 @@ def write_results(result: Comparison, outputs: Outputs, figure_format: str) -> N
     (folder / "run.json").write_text(text + "\n", encoding="utf-8")
     write_report(result, folder, figure_format)
     outputs.publish()
+
+
+Arguments = ParamSpec("Arguments")
+
+
+def notes_of_warnings(found: list[Warning], given: Iterable[Any], ids: Any = ()) -> list[str]:
+    """Warnings as notes, without `ids`, or the ids and files of any `Cohort` that was `given`."""
+    cohorts = [one for one in given if isinstance(one, Cohort)]
+    for cohort in cohorts:
+        ids = [*ids, *cohort.ledger["participant_id"], *cohort.scans.index.get_level_values(0)]
+    return warning_notes(found, ids, [path for cohort in cohorts for path in cohort.files])
+
+
+def noting_warnings(run: Callable[Arguments, Comparison]) -> Callable[Arguments, Comparison]:
+    """Make a function add its warnings to the notes of the comparison that it returns."""
+
+    @wraps(run)
+    def noted(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Comparison:
+        with recorded_warnings() as found:
+            result = run(*args, **kwargs)
+        given = (*args, *kwargs.values())
+        result.notes += notes_of_warnings(found, given, result.cohort["participant_id"])
+        return result
+
+    return noted

@@ -10,10 +10,9 @@ import pandas as pd
 
 from nimdtl._results import CLINICAL_ONLY
 from nimdtl._utils.types import Floats, Mask, Rows
-from nimdtl.evaluation._binary import Predictions
 from nimdtl.evaluation._candidates import Lineup
 from nimdtl.evaluation._folds import FoldOutput, Setup
-from nimdtl.evaluation._intervals import interval_columns, intervals
+from nimdtl.evaluation._outcomes import Predictions, interval_columns, intervals
 from nimdtl.metrics import Estimate, adjust_p_values, paired_difference, training_shares
 
 # The first folds keep the scores of their training rows, to estimate a model's stability.

@@ -1,21 +1,83 @@
-"""The tables of a comparison that come from its cohorts and fits, not from its predictions."""
+"""The tables and settings of a comparison that come from its cohorts and fits."""
 
+import datetime
+import os
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import linalg, special
 
+from nimdtl._features import Coding, Provenance, gap_patterns
 from nimdtl._results import EXTERNAL_PREFIX
 from nimdtl._utils.feature_names import CLINICAL, without_modality
+from nimdtl._utils.files import without_folder
+from nimdtl._utils.types import Floats
 from nimdtl._utils.warnings import ExternalNote
 from nimdtl.base import pattern_intervals
 from nimdtl.cohort import Cohort
 from nimdtl.domains import Roles
-from nimdtl.evaluation._cohort_effects import cohort_effects
+from nimdtl.evaluation._candidates import Lineup
 from nimdtl.evaluation._folds import Candidate, Setup
 from nimdtl.evaluation._inputs import Input
-from nimdtl.evaluation._jobs import Fits
+from nimdtl.evaluation._jobs import Fits, versions
+from nimdtl.evaluation._protocols import pairs_compared, site_record
 from nimdtl.evaluation._study import Study
+
+_ROUNDING = 1e-8
+
+
+def cohort_effects(
+    regions: pd.DataFrame, positive: Any, people: Any, confounds: pd.DataFrame, site: Any = None
+) -> pd.DataFrame:
+    """Each region's standardised difference, positive minus negative, with a 95% interval.
+
+    It is the class's coefficient in a regression on class, confounds and site, over the residual
+    standard deviation. Each person is one row, the mean of their scans that have the region. The
+    result is NaN where the confounds or the site leave nothing to compare.
+    """
+    columns = [np.ones((len(regions), 1)), Coding.fit(confounds)(confounds)]
+    if site is not None:
+        columns.append(pd.get_dummies(site.astype(str).str.strip().str.lower()).to_numpy(float))
+    design = np.column_stack([*columns, positive])
+    values = regions.to_numpy(float, na_value=np.nan)
+    patterns, which = gap_patterns(np.isnan(values).T)
+    found = np.full((values.shape[1], 3), np.nan)
+    for number, gaps in enumerate(patterns):
+        rows, places = ~gaps, which == number
+        if rows.any():
+            both = np.hstack([design[rows], values[np.ix_(rows, places)]])
+            means = pd.DataFrame(both).groupby(np.asarray(people)[rows]).mean().to_numpy()
+            found[places] = _differences(*np.hsplit(means, [design.shape[1]]))
+    names = ["cohort_effect", "cohort_effect_low", "cohort_effect_high"]
+    return pd.DataFrame(found, regions.columns, names)
+
+
+def _differences(design: Floats, values: Floats) -> Any:
+    """The effect of the design's last column on each column of values, and its interval's ends."""
+    basis = linalg.orth(design[:, :-1])
+    side = design[:, -1] - basis @ (basis.T @ design[:, -1])
+    df = len(design) - basis.shape[1] - 1
+    if df < 1 or side @ side < _ROUNDING:
+        return np.nan
+    basis = np.column_stack([basis, side / np.linalg.norm(side)])
+    contrast, leverage = side / (side @ side), (basis**2).sum(axis=1)
+    alone = leverage > 1 - _ROUNDING
+    if (np.abs(contrast[alone]) > _ROUNDING).any():  # A class of one person has no known variance.
+        return np.nan
+    residuals = values - basis @ (basis.T @ values)
+    spread = np.sqrt((residuals**2).sum(axis=0) / df)
+    spread[spread <= _ROUNDING * np.abs(values).max(axis=0)] = np.nan
+    effect = contrast @ values / spread
+
+    # Variances can differ by class and site: use HC2, with Satterthwaite's degrees of freedom.
+    weights = contrast**2 / np.where(alone, np.inf, 1 - leverage)
+    squares = weights**2 @ (1 - 2 * leverage) + np.sum(((basis.T * weights) @ basis) ** 2)
+    quantile = special.stdtrit((contrast @ contrast) ** 2 / squares, 0.975)
+    # The second term is the uncertainty of the standard deviation.
+    half = quantile * np.sqrt(weights @ residuals**2 / spread**2 + effect**2 / (2 * df))
+    return np.column_stack([effect, effect - half, effect + half])
 
 
 def cohort_fields(cohorts: list[Cohort], setup: Setup) -> dict[str, Any]:
@@ -91,3 +153,51 @@ def permutation_table(fits: Fits, measure: str) -> pd.DataFrame:
         for number, auc in enumerate(aucs)
     ]
     return pd.DataFrame(records, columns=["model", "permutation", measure])
+
+
+def run_settings(setup: Setup, lineup: Lineup, roles: Roles, **more: Any) -> Any:
+    """The `Settings` of a comparison, with `more` entries."""
+    study, _, protocol, splits = setup
+    return {
+        "target": [list(side) for side in study.target],
+        "stages": study.task.stages and [list(stage) for stage in study.task.stages],
+        "protocol": protocol.name,
+        "cv": protocol.cv,
+        "n_repeats": protocol.n_repeats,
+        "rotated": protocol.rotated,
+        "pairs_compared": pairs_compared(splits, study),
+        "sites": site_record(splits, study),
+        "n_folds": len(splits),
+        "random_state": protocol.seed,
+        "confounds": list(roles.confounds),
+        "site": roles.site,
+        "clinical": list(roles.clinical),
+        "identical": lineup.identical,
+        "added_value": lineup.added_value,
+        **more,
+        "models": {one.name: settings_of(one.model) for one in lineup.candidates},
+        "versions": dict(versions()),
+    }
+
+
+def settings_of(value: Any) -> Any:
+    """An estimator's class and all its parameters as plain data, without folders or caches."""
+    if hasattr(value, "get_params") and not isinstance(value, type):
+        parameters = value.get_params(deep=False)
+        parameters.pop("memory", None)
+        if isinstance(parameters.get("measure"), Provenance):
+            parameters["measure"] = parameters["measure"].default
+        return {"class": type(value).__name__} | settings_of(parameters)
+    if isinstance(value, Mapping):
+        return {str(key): settings_of(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | np.ndarray):
+        return [settings_of(item) for item in value]
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, str | os.PathLike):
+        return without_folder(value)
+    if value is None or isinstance(value, int) or (isinstance(value, float) and np.isfinite(value)):
+        return value
+    if isinstance(value, float | datetime.date):
+        return str(value)
+    return getattr(value, "__name__", None) or getattr(value, "name", None) or type(value).__name__

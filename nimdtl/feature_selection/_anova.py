@@ -9,7 +9,7 @@ from nimdtl._features import group_means
 from nimdtl._utils.parameters import check_count, check_number
 from nimdtl._utils.types import Floats, Mask
 from nimdtl.domains import Domains
-from nimdtl.feature_selection._scope import ScopedSelector
+from nimdtl.feature_selection._choice import ScopedSelector
 
 
 def _f_test(X: Floats, domains: Domains) -> tuple[Floats, Floats]:

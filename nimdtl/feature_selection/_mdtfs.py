@@ -1,16 +1,258 @@
 """Multi-domain transfer feature selection (Cheng et al. 2017)."""
 
-from typing import Any
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.sparse.linalg import LinearOperator, cg
+from sklearn.exceptions import ConvergenceWarning
 
-from nimdtl._utils.types import Floats, Mask
+from nimdtl._solvers.dispatch import fastest_build
+from nimdtl._utils.parameters import check_number
+from nimdtl._utils.types import Floats, Mask, Signs
 from nimdtl.base import CohortSelector, HeldOut
 from nimdtl.domains import Domains
-from nimdtl.feature_selection._choice import rank_selections
-from nimdtl.feature_selection._mdtfs_folds import MDTFSFolds
-from nimdtl.feature_selection._mdtfs_grid import given_penalties, penalty_grid
-from nimdtl.feature_selection._mdtfs_problem import MAX_FEATURES, PENALTIES, domain_signs
+from nimdtl.feature_selection._choice import check_grid, check_penalty, rank_selections
+
+PENALTIES = ("alpha_manifold", "alpha_similarity", "alpha_l1", "alpha_l21")
+MAX_FEATURES = 5_000
+_MAX_EPOCHS = 100_000
+_kernel = fastest_build("mdtfs")
+
+
+def domain_signs(domains: Domains) -> Signs:
+    """Each row's sign in each domain, of shape (domains, rows), target first."""
+    return np.vstack([domains.target, domains.tasks("mdtl")])
+
+
+class Path(NamedTuple):
+    """Solutions along a list of penalties."""
+
+    coef: Floats
+    n_iter: NDArray[np.int64]
+    gap: Floats
+
+
+@dataclass(frozen=True)
+class MDTFSProblem:
+    """The loss, as ``Σ_d (w_d' gram[d] w_d - 2 moment[d]' w_d) + constant``.
+
+    `manifold` is each domain's ``X' L X``, with L the Laplacian of the graph that joins rows of
+    the same class.
+    """
+
+    gram: Floats
+    moment: Floats
+    constant: float
+    manifold: Floats | None = None
+
+    def scales(self) -> Floats:
+        """The natural size of each of `PENALTIES`. A sparse penalty of that size selects none."""
+        diagonal = np.einsum("dff->df", self.gram)
+        curvature = diagonal.sum()
+        graph = 0 if self.manifold is None else np.einsum("dff->", self.manifold)
+        scales = np.array(
+            [
+                curvature / graph if graph else 0,
+                curvature / max(np.count_nonzero(diagonal), 1),
+                2 * np.abs(self.moment).max(),
+                2 * np.linalg.norm(self.moment, axis=0).max(),
+            ]
+        )
+        return np.where(scales > 0, scales, 1.0)
+
+    def solve(self, penalties: Floats, tol: float = 1e-8) -> Path:
+        """Solve for each row of `PENALTIES`, each from the solution before it.
+
+        The gaps are shares of the objective at zero.
+        """
+        check_number("tol", tol, "between 0 and 1", lambda share: 0 < share < 1)
+        at_zero, parts = self.constant or 1.0, []
+        runs = groupby(penalties.tolist(), lambda row: (row[0], any(row[2:])))
+        for (weight, sparse), rows in runs:
+            gram = self.gram + weight * self.manifold if weight else self.gram
+            alphas = np.array([row[1:] for row in rows], float)
+            if sparse:
+                arguments = self.moment, self.constant, alphas, tol * at_zero, _MAX_EPOCHS
+                parts.append(_kernel.solve_mdtfs(gram, *arguments))
+            else:
+                parts += [self._solve_smooth(gram, similarity, tol) for similarity in alphas[:, 0]]
+        coef, n_iter, gap = map(np.concatenate, zip(*parts, strict=True))
+        gap /= at_zero
+        if not gap.max() <= tol:
+            warnings.warn(
+                f"MDTFS stopped at a duality gap of {gap.max():.2g}, above `tol`={tol:g}. "
+                "Standardise the features, or raise `alpha_l1`, `alpha_l21` or `tol`.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+        return Path(coef, n_iter, gap)
+
+    def _solve_smooth(self, gram: Floats, similarity: float, tol: float) -> Path:
+        """With no sparse penalty the optimum solves a linear system; its residual is the gap."""
+        shape, size = self.moment.shape, self.moment.size
+        norm = np.linalg.norm(self.moment)
+        if not norm:
+            return Path(np.zeros((1, *shape)), np.zeros(1, np.int64), np.zeros(1))
+
+        def curvature(flat: Floats) -> Floats:
+            W = flat.reshape(shape)
+            coupling = similarity * (W - W[0])
+            coupling[0] = -coupling.sum(axis=0)
+            return ((gram @ W[:, :, None])[:, :, 0] + coupling).ravel()
+
+        steps: list[None] = []
+        flat, _ = cg(
+            LinearOperator((size, size), curvature, dtype=float),
+            self.moment.ravel(),
+            rtol=tol / 10,
+            maxiter=_MAX_EPOCHS,
+            callback=lambda _: steps.append(None),
+        )
+        residual = np.linalg.norm(curvature(flat) - self.moment.ravel()) / norm
+        gap = residual * self.constant
+        return Path(flat.reshape(1, *shape), np.array([len(steps)]), np.array([gap]))
+
+
+# All as shares of `MDTFSProblem.scales`.
+_MANIFOLD = (0.1, 1.0, 10.0)
+_PAPER_SIMILARITY = np.geomspace(1e-3, 1, 10)
+_PAPER_SPARSITY = np.geomspace(0.4, 0.002, 10)
+# How a default grid divides its sparsity between the L1 and the L2,1 penalty.
+_SPARSITY_SPLIT = np.array([1.0, 3.0])
+
+
+def given_penalties(model: Any) -> Floats:
+    """The model's `PENALTIES`, with NaN for those that it is to tune."""
+    values = [getattr(model, name) for name in PENALTIES]
+    for name, value in zip(PENALTIES, values, strict=True):
+        check_penalty(name, value)
+    return np.array([np.nan if value is None else value for value in values], float)
+
+
+def _serpentine(axes: Sequence[Floats]) -> Floats:
+    """Every combination, ordered so that neighbours differ by one step on one axis."""
+    if len(axes) == 1:
+        return axes[0][:, None]
+    rest = _serpentine(axes[1:])
+    return np.vstack(
+        [np.insert(rest[:: (-1) ** k], 0, value, axis=1) for k, value in enumerate(axes[0])]
+    )
+
+
+def penalty_grid(
+    problem: MDTFSProblem, given: Floats, grid: str, default: Sequence[tuple[float, float]]
+) -> Floats:
+    """Rows of `PENALTIES`, in an order that suits warm starts.
+
+    `default` lists the default grid's (similarity, sparsity), as shares of their scales.
+    """
+    check_grid(grid)
+    if grid == "paper":
+        shares = _serpentine([_PAPER_SPARSITY, _PAPER_SPARSITY, _PAPER_SIMILARITY])[:, ::-1]
+    else:
+        split = _SPARSITY_SPLIT * (given[2:] != 0)
+        split /= split.sum() or 1
+        shares = np.array([[similarity, *(sparsity * split)] for similarity, sparsity in default])
+    shares = np.vstack([np.insert(shares, 0, weight, axis=1) for weight in _MANIFOLD])
+    if len(problem.gram) == 1:
+        shares[:, 1] = 0
+    penalties = np.where(np.isnan(given), shares * problem.scales(), given)
+    return pd.DataFrame(penalties).drop_duplicates().to_numpy()
+
+
+# If less of a column's sum of squares remains, subtraction would lose too many digits.
+_LEAST_KEPT = 1e-3
+
+
+@dataclass(frozen=True)
+class _Moments:
+    """Some rows' count and mean, and their XᵀX about that mean."""
+
+    count: int
+    mean: Floats
+    scatter: Floats
+
+    @classmethod
+    def of(cls, X: Floats, members: Mask) -> "_Moments":
+        rows = X[members]
+        mean = rows.sum(axis=0) / max(len(rows), 1)
+        rows -= mean
+        return cls(len(rows), mean, rows.T @ rows)
+
+    def of_kept(self, X: Floats, members: Mask, kept: Mask) -> "_Moments":
+        """The moments of those members that are kept, by subtracting the others."""
+        removed = X[members & ~kept] - self.mean
+        count = self.count - len(removed)
+        if not len(removed):
+            return self
+        if count > len(removed):
+            shift = -removed.sum(axis=0) / count
+            rows = np.vstack([removed, np.sqrt(count) * shift])
+            scatter = rows.T @ rows
+            np.subtract(self.scatter, scatter, out=scatter)
+            if (scatter.diagonal() >= _LEAST_KEPT * self.scatter.diagonal()).all():
+                return _Moments(count, self.mean + shift, scatter)
+        return _Moments.of(X, members & kept)
+
+
+class MDTFSFolds:
+    """Builds the problem of all the rows, or of some of them.
+
+    Parameters
+    ----------
+    X : ndarray of shape (rows, features)
+    signs : ndarray of shape (domains, rows)
+        0 outside a domain.
+    fit_intercept : bool
+        Whether to centre each domain's features and labels.
+    manifold : bool
+        Whether the problems need their manifold term.
+    """
+
+    def __init__(
+        self, X: Floats, signs: Signs, fit_intercept: bool = True, manifold: bool = False
+    ) -> None:
+        self.X, self.fit_intercept, self.manifold = X, fit_intercept, manifold
+        # Domains can share a class, as when the healthy are the negative side of two.
+        self.sides = [((sign < 0).tobytes(), (sign > 0).tobytes()) for sign in signs]
+        self.members = {key: np.frombuffer(key, bool) for pair in self.sides for key in pair}
+        self.moments = {key: _Moments.of(X, members) for key, members in self.members.items()}
+
+    def problem(self, rows: NDArray[np.intp] | None = None) -> MDTFSProblem:
+        """The problem of the given rows; by default, of all."""
+        moments = self.moments
+        if rows is not None:
+            kept = np.bincount(rows, minlength=len(self.X)) > 0
+            moments = {k: moments[k].of_kept(self.X, self.members[k], kept) for k in moments}
+        n_domains, n_features = len(self.sides), self.X.shape[1]
+        gram = np.empty((n_domains, n_features, n_features))
+        graph = np.empty_like(gram) if self.manifold else None
+        moment, constant = np.empty((n_domains, n_features)), 0.0
+        for d, keys in enumerate(self.sides):
+            low, high = (moments[key] for key in keys)
+            counts, means = np.array([low.count, high.count]), np.array([low.mean, high.mean])
+            labels, sizes = np.array([-1.0, 1.0]), counts @ means**2
+            if self.fit_intercept:
+                shares = counts / max(counts.sum(), 1)
+                labels, means = labels - shares @ labels, means - shares @ means
+            np.matmul(means.T * counts, means, out=gram[d])
+            gram[d] += low.scatter
+            gram[d] += high.scatter
+            moment[d], squares = (counts * labels) @ means, counts @ labels**2
+            # Penalties are scaled to the moments, so a moment that is only rounding error is 0.
+            moment[d, moment[d] ** 2 <= 1e-26 * squares * (gram[d].diagonal() + sizes)] = 0
+            constant += squares
+            if graph is not None:
+                graph[d] = low.count * low.scatter + high.count * high.scatter
+        gram *= 1 / n_domains
+        return MDTFSProblem(gram, moment / n_domains, constant / n_domains, graph)
+
 
 _SPARSITIES = (0.6, 0.4, 0.28, 0.2, 0.14, 0.1, 0.05)
 _DEFAULT_GRID = [(0.03, s) for s in _SPARSITIES] + [(1.0, s) for s in reversed(_SPARSITIES)]

@@ -1,23 +1,252 @@
-"""Robust multi-label transfer feature learning, as Liu et al. (2022) use it."""
+"""Robust multi-label transfer feature learning, as Liu et al. (2022) use it.
 
+With a row of Y, P and Q for each task, the target first, Eq. 1 of Liu et al. (2022) is
+
+    tr(Rᵀ A R) + alpha_features Σ ‖P[:, feature]‖ + alpha_tasks Σ ‖Q[task]‖,   R = Y − (P + Q) Xᵀ,
+
+where A = I + alpha_similarity × the Laplacian of the star that joins each task to the target.
+"""
+
+import warnings
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.linalg import norm
+from numpy.typing import NDArray
+from sklearn.exceptions import ConvergenceWarning
 
+from nimdtl._solvers.axes import feature_axes
+from nimdtl._solvers.logistic import fit_logistic
+from nimdtl._solvers.support_vectors import balanced_weights
 from nimdtl._utils.parameters import check_choice, check_number, check_positive
-from nimdtl._utils.types import Floats, Mask
-from nimdtl.base import cross_score
-from nimdtl.domains import Domains
-from nimdtl.feature_selection._choice import check_grid, check_penalty, rank_selections
-from nimdtl.feature_selection._rmltfl_problem import (
-    DROP_RULES,
-    RMLTFLProblem,
-    multi_bit_labels,
-    own_task_auc,
+from nimdtl._utils.types import Floats, Mask, Signs
+from nimdtl.base import LinearScorer, auc, cross_score
+from nimdtl.domains import Domains, count_people, deal_folds
+from nimdtl.feature_selection._choice import (
+    ScopedSelector,
+    check_grid,
+    check_penalty,
+    rank_selections,
 )
-from nimdtl.feature_selection._rmltfl_solver import RMLTFLSolution
-from nimdtl.feature_selection._scope import ScopedSelector
+
+_MAX_ITER = 100_000
+_ITERATIONS_PER_GAP = 5
+_ITERATIONS_PER_RHO = 200
+_OVER_RELAXATION = 1.7
+_LEAST_RHO_PER_PENALTY = 8.0
+_FEATURES_PER_RHO = 30
+
+
+@dataclass(frozen=True)
+class RMLTFLSolution:
+    """P and Q of shape (1 + tasks, features), the target first, and how the solve went."""
+
+    P: Floats
+    Q: Floats
+    n_iter: int
+    gap: float
+
+    @property
+    def support(self) -> Mask:
+        """The features that have a weight in P."""
+        return np.count_nonzero(self.P, axis=0) > 0
+
+
+def coupling_matrix(n_labels: int, alpha_similarity: float) -> Floats:
+    """The matrix A."""
+    differences = np.eye(n_labels)[1:] - np.eye(n_labels)[0]
+    return np.eye(n_labels) + alpha_similarity * differences.T @ differences
+
+
+def _shrink(W: Floats, threshold: float, axis: int) -> Floats:
+    """The group soft threshold, of each column (axis 0) or each row (axis 1)."""
+    return W * (1 - threshold / np.maximum(norm(W, axis=axis, keepdims=True), threshold))
+
+
+class RMLTFLSolver:
+    """Eq. 1 on one X and Y, for any penalties and any of the auxiliary tasks.
+
+    It keeps only YYᵀ, YX and the eigenvectors of XᵀX, so no step's time grows with the rows.
+    """
+
+    def __init__(self, X: Floats, Y: Floats) -> None:
+        self.n_rows, self.label_products, self.moments = len(X), Y @ Y.T, Y @ X
+        self.variances, self.axes = feature_axes(X)
+        self.axes[~X.any(axis=0)] = 0  # Rounding must not give a constant feature a weight.
+
+    def gradient(self, W: Floats, A: Floats, used: Mask) -> Floats:
+        """The smooth part's gradient by P, and by Q, at W = P + Q for the `used` rows of Y."""
+        return 2 * A @ ((W @ self.axes * self.variances) @ self.axes.T - self.moments[used])
+
+    def _duality_gap(self, P: Floats, Q: Floats, A: Floats, used: Mask, penalties: Floats) -> float:
+        """The gap to the dual point 2 A R, scaled into the feasible set, relative to the primal."""
+        alpha_features, alpha_tasks, _ = penalties
+        W = P + Q
+        gradient = self.gradient(W, A, used)
+        # tr(Rᵀ A Y) and tr(Rᵀ A R)
+        overlap = np.vdot(A, self.label_products[used][:, used] - W @ self.moments[used].T)
+        loss = overlap + np.vdot(W, gradient) / 2
+        primal = loss + alpha_features * norm(P, axis=0).sum()
+        if alpha_tasks < np.inf:
+            primal += alpha_tasks * norm(Q, axis=1).sum()
+        by_feature, by_task = norm(gradient, axis=0).max(), norm(gradient, axis=1).max()
+        scale = 1 / max(1, by_feature / alpha_features, by_task / alpha_tasks)
+        return float(1 - (2 * scale * overlap - scale**2 * loss) / primal) if primal else 0.0
+
+    def solve(
+        self, penalties: Floats, used: Mask, tol: float, start: RMLTFLSolution | None = None
+    ) -> RMLTFLSolution:
+        """Minimise Eq. 1 for the `used` rows of Y. The others get weights of zero."""
+        alpha_features, alpha_tasks, alpha_similarity = penalties
+        A, n_features = coupling_matrix(used.sum(), alpha_similarity), len(self.axes)
+        P = Q = np.zeros((len(A), n_features))
+        if start is not None:
+            P, Q = start.P[used], start.Q[used] * (alpha_tasks < np.inf)
+        # On the eigenvectors of A and of XᵀX, the smooth part's Hessian is diagonal.
+        couplings, task_axes = np.linalg.eigh(A)
+        hessian = 2 * np.outer(couplings, self.variances)
+        at_zero = -2 * task_axes.T @ A @ self.moments[used] @ self.axes
+        # ADMM's penalty `rho` changes only the number of iterations. It has the units of XᵀX.
+        feature_scale = np.sqrt(self.variances.sum() / (self.n_rows * n_features)) or 1.0
+        rho = max(_LEAST_RHO_PER_PENALTY, n_features / _FEATURES_PER_RHO)
+        rho *= min(alpha_features, alpha_tasks) * feature_scale
+        dual_P = dual_Q = -self.gradient(P + Q, A, used) / rho
+        for n_iter in range(_MAX_ITER + 1):
+            if n_iter % _ITERATIONS_PER_GAP == 0:
+                gap = self._duality_gap(P, Q, A, used, penalties)
+                if gap <= tol:
+                    break
+            if n_iter and n_iter % _ITERATIONS_PER_RHO == 0:
+                # Nearly collinear features converge fastest near the Hessian's geometric mean.
+                factor = np.clip(rho / np.sqrt(hessian.min() * hessian.max()), 1, 4)
+                rho, dual_P, dual_Q = rho / factor, dual_P * factor, dual_Q * factor
+            # The smooth part's proximal step, from P − dual_P and Q − dual_Q, moves both alike.
+            slope = at_zero + hessian * (task_axes.T @ (P - dual_P + Q - dual_Q) @ self.axes)
+            step = task_axes @ (slope / (2 * hessian + rho)) @ self.axes.T
+            moved_P = P + dual_P - _OVER_RELAXATION * (dual_P + step)
+            moved_Q = Q + dual_Q - _OVER_RELAXATION * (dual_Q + step)
+            P = _shrink(moved_P, alpha_features / rho, axis=0)
+            if alpha_tasks < np.inf:
+                Q = _shrink(moved_Q, alpha_tasks / rho, axis=1)
+            dual_P, dual_Q = moved_P - P, moved_Q - Q
+        else:
+            warnings.warn(
+                f"rMLTFL stopped at a duality gap of {gap:.1e}, above tol={tol:g}. "
+                "Raise the penalties or `tol`, or standardise the features.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+        all_P, all_Q = np.zeros((2, used.size, n_features))
+        all_P[used], all_Q[used] = P, Q
+        return RMLTFLSolution(all_P, all_Q, n_iter, gap)
+
+
+DROP_RULES = ("outlying", "zero", None)
+# A one-sided test at 1%.
+_CRITICAL_Z = 2.33
+_TASK_FOLDS = 5
+
+
+def _task_model(
+    X: Floats, signs: Signs, train: NDArray[np.intp] | slice = slice(None)
+) -> LinearScorer:
+    """Logistic regression on a task's rows, or on some of them, with balanced classes."""
+    variance = (X - X[0]).var(axis=0).sum()
+    if not variance:
+        return LinearScorer(np.zeros(X.shape[1]))
+    weights = balanced_weights(signs)
+    coef, intercept = fit_logistic(X[train], signs[train], 4 / variance, weights[train], tol=1e-3)
+    return LinearScorer(coef, float(intercept))
+
+
+def multi_bit_labels(X: Floats, domains: Domains) -> Floats:
+    """The target's labels, then each auxiliary task's predictions: (1 + tasks, target rows)."""
+    in_target = domains.target != 0
+    labels = [domains.target[in_target]]
+    for signs in domains.tasks("rmltfl"):
+        scores = np.zeros(in_target.sum())
+        if signs.min() < 0 < signs.max():
+            scores = _task_model(X[signs != 0], signs[signs != 0])(X[in_target])
+        labels.append(np.where(scores > 0, 1, -1))
+    return np.array(labels, float)
+
+
+def own_task_auc(X: Floats, domains: Domains) -> tuple[Floats, Mask]:
+    """Each auxiliary task's AUC on its own held-out people, and whether that beats chance."""
+    tasks = domains.tasks("rmltfl")
+    aucs, learnable = np.full(len(tasks), 0.5), np.zeros(len(tasks), bool)
+    for k, task in enumerate(tasks):
+        n_negative, n_positive = count_people(task, domains.person)
+        n_folds = min(_TASK_FOLDS, n_negative, n_positive)
+        if n_folds < 2:
+            continue
+        own = task != 0
+        rows, signs = X[own], task[own]
+        folds = deal_folds(signs, domains.label[own], domains.person[own], n_folds, 0)
+        aucs[k] = np.mean(
+            [auc(_task_model(rows, signs, train)(rows[test]), signs[test]) for train, test in folds]
+        )
+        # Twice the variance of a fixed score's AUC, because the folds train on each other.
+        standard_error = np.sqrt((1 / n_negative + 1 / n_positive) / 6)
+        learnable[k] = aucs[k] > 0.5 + _CRITICAL_Z * standard_error
+    return aucs, learnable
+
+
+class RMLTFLProblem:
+    """The target's rows and their multi-bit labels. Solves on the same tasks are warm-started."""
+
+    def __init__(self, X: Floats, labels: Floats, centre: bool) -> None:
+        deviations = labels - labels.mean(axis=1, keepdims=True)
+        norms = np.linalg.norm(deviations, axis=1)
+        self.agreement = deviations[1:] @ deviations[0] / np.maximum(norms[1:] * norms[0], 1e-100)
+        self.n_rows = len(X)
+        if centre:
+            # A row is subtracted first, so that a constant column becomes exactly zero.
+            X = X - X[0]
+            X, labels = X - X.mean(axis=0), deviations
+        self.solver = RMLTFLSolver(X, labels)
+        self._latest: dict[bytes, RMLTFLSolution] = {}
+
+    def gradient_norms(self, W: Floats, alpha_similarity: float, tasks: Mask, axis: int) -> Floats:
+        """The norms of the smooth part's gradient at W, by feature (axis 0) or by task (axis 1)."""
+        used = np.append(True, tasks)
+        A = coupling_matrix(used.sum(), alpha_similarity)
+        return np.linalg.norm(self.solver.gradient(W[used], A, used), axis=axis)
+
+    def solve(self, penalties: Floats, tasks: Mask, tol: float) -> RMLTFLSolution:
+        """Minimise Eq. 1 with the given auxiliary tasks. The others get weights of zero."""
+        used, key = np.append(True, tasks), tasks.tobytes()
+        self._latest[key] = self.solver.solve(penalties, used, tol, self._latest.get(key))
+        return self._latest[key]
+
+    def fit(
+        self, penalties: Floats, tasks: Mask, rule: str | None, tol: float
+    ) -> tuple[RMLTFLSolution, Mask, Floats]:
+        """Solve, drop tasks by `rule`, and solve again.
+
+        Returns the solution, the tasks kept, and the norms of Q's columns in the first solve.
+        """
+        first = self.solve(penalties, tasks, tol)
+        norms = np.linalg.norm(first.Q, axis=1)
+        kept = tasks
+        if rule == "zero":
+            kept = tasks & (norms[1:] > 0)
+        elif rule == "outlying":
+            # The most informative task often has a large column too, but agrees with the target.
+            agrees = self.agreement * np.sqrt(self.n_rows) > _CRITICAL_Z
+            kept = tasks & (agrees | (norms[1:] <= norms[0]))
+        return first if (kept == tasks).all() else self.solve(penalties, kept, tol), kept, norms
+
+    def ridge_weights(self, support: Mask) -> Floats:
+        """The target's ridge regression on some features, by which a selection is judged."""
+        root = self.solver.axes[support] * np.sqrt(self.solver.variances)
+        gram, weights = root @ root.T, np.zeros(support.size)
+        ridge = (gram.trace() / self.n_rows + 1e-100) * np.eye(len(gram))
+        weights[support] = np.linalg.solve(gram + ridge, self.solver.moments[0, support])
+        return weights
+
 
 _PENALTIES = ("alpha_features", "alpha_tasks", "alpha_similarity")
 # The first two are fractions of the smallest penalty that makes P zero, and Q zero.

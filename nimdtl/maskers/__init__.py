@@ -1,8 +1,7 @@
 """Maskers: from scans in template space to a table of regions."""
 
 from nimdtl.maskers._extraction import Extraction, ScanError
-from nimdtl.maskers._fdg import FDGMasker
-from nimdtl.maskers._gm import GMMasker
+from nimdtl.maskers._modalities import FDGMasker, GMMasker
 from nimdtl.maskers._multimodal import MultimodalMasker
 
 # isort: split
@@ -12,20 +11,20 @@ from nimdtl.maskers._making import TISSUES as TISSUES
 from nimdtl.maskers._making import UNSMOOTHED as UNSMOOTHED
 from nimdtl.maskers._making import WITHOUT_HEAD_SIZE as WITHOUT_HEAD_SIZE
 from nimdtl.maskers._making import Making as Making
+from nimdtl.maskers._making import check_makings as check_makings
+from nimdtl.maskers._making import files_of as files_of
+from nimdtl.maskers._making import makings_of as makings_of
+from nimdtl.maskers._making import tracer_in_name as tracer_in_name
+from nimdtl.maskers._making import tracer_of as tracer_of
 from nimdtl.maskers._multimodal import for_models as for_models
 from nimdtl.maskers._multimodal import modalities_of as modalities_of
 from nimdtl.maskers._multimodal import parts_of as parts_of
-from nimdtl.maskers._names import check_makings as check_makings
-from nimdtl.maskers._names import files_of as files_of
-from nimdtl.maskers._names import makings_of as makings_of
-from nimdtl.maskers._outliers import FULL_COVERAGE as FULL_COVERAGE
-from nimdtl.maskers._outliers import MIN_SCANS_FOR_OUTLIERS as MIN_SCANS_FOR_OUTLIERS
-from nimdtl.maskers._outliers import find_outliers as find_outliers
+from nimdtl.maskers._quality import FULL_COVERAGE as FULL_COVERAGE
+from nimdtl.maskers._quality import MIN_SCANS_FOR_OUTLIERS as MIN_SCANS_FOR_OUTLIERS
+from nimdtl.maskers._quality import find_outliers as find_outliers
 from nimdtl.maskers._reading import Scan as Scan
-from nimdtl.maskers._scans import is_absent as is_absent
-from nimdtl.maskers._scans import is_pattern as is_pattern
-from nimdtl.maskers._scans import scan_columns as scan_columns
-from nimdtl.maskers._tracers import tracer_in_name as tracer_in_name
-from nimdtl.maskers._tracers import tracer_of as tracer_of
+from nimdtl.maskers._reading import is_absent as is_absent
+from nimdtl.maskers._reading import is_pattern as is_pattern
+from nimdtl.maskers._reading import scan_columns as scan_columns
 
 __all__ = ["Extraction", "FDGMasker", "GMMasker", "MultimodalMasker", "ScanError"]

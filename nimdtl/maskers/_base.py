@@ -20,21 +20,28 @@ from tqdm.auto import tqdm
 from nimdtl._utils.parallel import map_jobs
 from nimdtl._utils.types import Floats
 from nimdtl.atlases import Atlas, load_atlas
-from nimdtl.maskers._appearance import measure_appearance
-from nimdtl.maskers._cache import cache_folder
-from nimdtl.maskers._checks import Kind, check_not_empty, check_volume, without_nan_background
-from nimdtl.maskers._extraction import Extraction, ScanError, collect, measure_scan
-from nimdtl.maskers._landmarks import lies_in_mni
-from nimdtl.maskers._making import NATIVE, Making
-from nimdtl.maskers._names import check_makings, files_of, makings_of
+from nimdtl.maskers._checks import (
+    Kind,
+    check_not_empty,
+    check_volume,
+    lies_in_mni,
+    without_nan_background,
+)
+from nimdtl.maskers._extraction import (
+    Extraction,
+    ScanError,
+    VolumeResult,
+    cache_folder,
+    collect,
+    measure_scan,
+)
+from nimdtl.maskers._making import NATIVE, Making, check_makings, files_of, makings_of
 from nimdtl.maskers._overlap import RegionMeans, region_means
-from nimdtl.maskers._plan import VolumeResult
-from nimdtl.maskers._reading import Scan
-from nimdtl.maskers._scans import is_one_scan, list_scans
-from nimdtl.maskers._volumes import Volume
+from nimdtl.maskers._quality import measure_appearance
+from nimdtl.maskers._reading import Scan, Volume, is_one_scan, list_scans
 
 if TYPE_CHECKING:
-    from nimdtl._html import Report
+    from nimdtl._utils.html import Report
 
 
 class Masker(TransformerMixin, BaseEstimator, ABC):

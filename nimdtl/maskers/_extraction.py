@@ -1,22 +1,73 @@
-"""Measuring many scans: in parallel, with a cache, and collecting the failures."""
+"""Measuring each scan, or reading its features from the cache, and collecting the results."""
 
+import hashlib
+import json
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import joblib
 import numpy as np
 import pandas as pd
 from nibabel.spatialimages import SpatialImage
+from numpy.typing import ArrayLike
 
+import nimdtl
+from nimdtl._utils.files import atomic_path, file_stamp
 from nimdtl._utils.images import DAMAGE
 from nimdtl._utils.types import Floats
-from nimdtl.maskers._cache import cache_entry, load_rows, save_rows
 from nimdtl.maskers._making import Making, one_making
-from nimdtl.maskers._plan import VolumeResult
-from nimdtl.maskers._reading import Scan
-from nimdtl.maskers._scans import describe, is_absent
+from nimdtl.maskers._reading import Scan, describe, is_absent
+
+
+class VolumeResult(NamedTuple):
+    """One volume's result. `message` is the error if it has no values, or else a warning.
+
+    `appearance` is from `measure_appearance`, and `mark` is the scan's.
+    """
+
+    values: ArrayLike | None = None
+    coverage: ArrayLike | None = None
+    message: str | None = None
+    appearance: ArrayLike | None = None
+    mark: str = ""
+
+
+def cache_folder(memory: Any, settings: tuple[Any, ...]) -> Path | None:
+    """The folder for all that was measured with these settings. It has one small file per scan.
+
+    `joblib.Memory` makes a folder and two files for each, which takes as long as measuring it.
+    """
+    location = getattr(memory, "location", memory)
+    if location is None:
+        return None
+    name = f"nimdtl-{joblib.hash((nimdtl.__version__, *settings))}"
+    # Where `joblib.Memory.clear` finds it.
+    folder = Path(location).expanduser().absolute() / "joblib" / name
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def cache_entry(folder: Path, files: list[str]) -> Path:
+    """Where the features of an image in these files are, or are to go."""
+    stamps = ascii([file_stamp(file) for file in files])
+    return folder / f"{hashlib.sha256(stamps.encode()).hexdigest()[:32]}.json"
+
+
+def load_rows(entry: Path) -> list[VolumeResult] | None:
+    """The stored rows, or None if there are none or their file is damaged."""
+    try:
+        return [VolumeResult(*row) for row in json.loads(entry.read_bytes())]
+    except (FileNotFoundError, ValueError):
+        return None
+
+
+def save_rows(entry: Path, rows: list[VolumeResult]) -> None:
+    with atomic_path(entry) as draft:
+        draft.write_bytes(json.dumps(rows, default=np.ndarray.tolist).encode())
+
 
 Rows = list[VolumeResult]
 

@@ -1,7 +1,16 @@
-"""How scans were processed, and whether two kinds of scan can be compared."""
+"""How scans were processed, as far as names and sidecars say, and whether two kinds compare."""
 
-from collections.abc import Iterable
+import os
+import re
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from nibabel.spatialimages import SpatialImage
+
+from nimdtl._utils.images import IMAGE_ENDING, Lister, list_sidecars, read_description, read_sidecar
 
 TISSUES = ("gm", "wm", "csf")
 NATIVE = "native"
@@ -102,3 +111,250 @@ def one_making(scans: Iterable[tuple[object, Making]]) -> Making:
                 )
         common |= making
     return common
+
+
+# For each field of `Making`, patterns and their values. The first pattern that is found in the
+# name decides; its groups fill the value's braces.
+Rules = dict[str, dict[str, str]]
+
+
+class Convention(NamedTuple):
+    """A tool, the pattern that its names hold, and what they say."""
+
+    pipeline: str | None
+    pattern: str
+    rules: Rules
+
+
+PET = "pet"
+SPM_PREFIX = r"^(?:s\d*)?(?:mw(?=mw))?(?:m0?)?w?r?"
+
+_TWICE = "modulated over time too"
+_REFERENCE = "(pons|cereb[a-z]*|vermis|global|wm)"
+_SMOOTHING = {
+    r"(?i)[_-](?:fwhm|smooth(?:ed)?|sm)[_-]?0+(?:mm)?(?:_|$)": UNSMOOTHED,
+    r"(?i)[_-](?:fwhm|smooth(?:ed)?|sm)[_-]?(\d+(?:[.p]\d+)?)(?:mm)?(?:_|$)": "smoothed by {} mm",
+    r"^s(\d+)_?(?:m0?w|w|sub-)": "smoothed by {} mm",
+    r"(?i)^s(?:m0?w|w|sub-)|[_-]smooth(?:ed)?(?:_|$)|_fwhm-": "smoothed",
+    "": UNSMOOTHED,
+}
+_SPACE = {
+    r"_space-(?:T1w|T2w|anat|orig|individual|fsnative|native|scanner|pet)": NATIVE,
+    r"_space-([a-zA-Z0-9]+)": "{}",
+}
+_SPM: Rules = {
+    "modality": {
+        **{f"{SPM_PREFIX}[cp]{n}": name for n, name in enumerate(("gm", "wm", "csf"), 1)},
+        "": "another tissue",
+    },
+    "modulation": {
+        r"^[s\d]*m0w": WITHOUT_HEAD_SIZE,
+        r"^[s\d]*mwmw": _TWICE,
+        r"^[s\d]*mw": "modulated",
+        "": UNMODULATED,
+    },
+    "smoothing": _SMOOTHING,
+    "space": {r"^(?![s\d]*(?:m0?)?w)": NATIVE},
+}
+_BIDS: Rules = {
+    "modality": {
+        "_label-GM_|_segm-graymatter_": "gm",
+        "_label-WM_|_segm-whitematter_": "wm",
+        "": "csf",
+    },
+    "modulation": {
+        "-modulated-modulated": _TWICE,
+        r"_mod(?:_|$)|_modulated-on|(?<![a-zA-Z])(?<!non-)modulated(?!-off)": "modulated",
+        "": UNMODULATED,
+    },
+    "smoothing": _SMOOTHING,
+    # A derivative that names no space is in its scan's.
+    "space": _SPACE | {r"-modulated|_tpl-": "template", "": NATIVE},
+    "reconstruction": {r"_rec-([a-zA-Z0-9]+)": "{}"},
+}
+PET_RULES: Rules = {
+    "modality": {"": PET},
+    "reference": {
+        r"(?i)_suvr-([a-z0-9]+)": "SUVR to {}",
+        f"(?i)suvr_?{_REFERENCE}": "SUVR to {}",
+        f"(?i){_REFERENCE}[_-]?suvr": "SUVR to {}",
+        "(?i)suvr": "SUVR",
+        "": NOT_SUVR,
+    },
+    "smoothing": _SMOOTHING,
+    "space": _SPACE,
+    "reconstruction": {r"_rec-([a-zA-Z0-9]+)": "{}"},
+    "correction": {
+        r"(?i)[_-](pvc(?:-[a-z0-9]+)?)": "corrected for partial volume ({})",
+        "": UNCORRECTED,
+    },
+}
+
+# The first entry whose pattern is found in a name reads it.
+CONVENTIONS = (
+    Convention("SPM", SPM_PREFIX + "c[1-6]", _SPM),
+    Convention("CAT12", SPM_PREFIX + "p[1-6]", _SPM),
+    Convention(
+        "FSL-VBM",
+        r"_GM_to_template_GM(?:_mod)?(?:_s[\d.]+)?$|^GM(?:_mod)?_merg(?:_s.+)?$|_struc_GM$",
+        {
+            "modality": {"": "gm"},
+            # Its Jacobian leaves out the affine part of the registration.
+            "modulation": {"GM_mod": WITHOUT_HEAD_SIZE, "": UNMODULATED},
+            "smoothing": {r"_s([\d.]+)$": "smoothed by a sigma of {} mm", "": UNSMOOTHED},
+            "space": {"_struc_GM$": NATIVE},
+        },
+    ),
+    Convention("Clinica", "_segm-(?:graymatter|whitematter|csf)_", _BIDS),
+    Convention("T1Prep", r"_space-\w+(?:-nonlinear|-modulated)+_label-(?:GM|WM|CSF)_", _BIDS),
+    Convention(None, "_label-(?:GM|WM|CSF)_", _BIDS),
+    Convention(
+        None,  # ADNI's PET. The steps of its processing have the names that Clinica gives them.
+        "_PT_",
+        PET_RULES
+        | {
+            "reconstruction": {
+                r"Uniform_(\d+mm)": "coregiso{}",
+                "Uniform_Res": "coregiso",
+                "Coreg.+Avg.+(?:Std|Standardized)": "coregstd",
+                "Co-registered.+Averaged": "coregavg",
+                "Co-registered_Dynamic": "coregdyn",
+            }
+        },
+    ),
+    Convention(None, "(?i)_pet$|_suvr", PET_RULES),
+)
+
+
+# Amyloid, tau and other tracers, as the names of files spell them.
+_OTHERS = (
+    "amyloid|amy|abeta|av-?45|fbp|florbetapir|amyvid|fbb|florbetaben|neuraceq|pib|fmm|flute"
+    "|flutemetamol|vizamyl|nav(?:-?4694)?|azd-?4694"
+    "|tau|av-?1451|t807|ftp|flortaucipir|tauvid|mk-?6240|pi-?2620|ro-?948|thk-?5\\d{3}|gtp-?1"
+    "|florzolotau|(?:pm-?)?pbb-?3|apn-?1607|florquinitau|fddnp|fp-?cit|av-?133"
+    "|ucb-?j|synvest-?1|f?dopa|raclopride|dasb|pk-?11195|pbr-?28|dpa-?714|tspo|feobv"
+)
+_TRACER = rf"(?:18F|F18|11C|C11)?(fdg|{_OTHERS})"
+_ENTITY = re.compile(r"(?:^|_)trc-([a-z0-9]+)", re.I)
+_WORD = re.compile(rf"(?<![a-z])(?:s?w|pet)?{_TRACER}(?:pet|suvr)?(?![a-z0-9])", re.I)
+# A folder counts only if it is named for the tracer alone, or as ADNI and OASIS-3 name theirs.
+_FOLDER = re.compile(
+    rf"(?:pet[_-]?|OAS\d+_)?{_TRACER}(?:[_ -]?(?:pet|suvr|Co-?reg.*|PUP.*|d\d+))?", re.I
+)
+_FOLDER_DEPTH = 4
+_FDG = re.compile("fdg|glucose", re.I)
+# BIDS's field, and dcm2niix's.
+_FIELDS = ("TracerName", "Radiopharmaceutical")
+_UNSTATED = ("", "na", "none", "unknown", "other")
+
+
+def tracer_in_name(name: str) -> str | None:
+    """``"fdg"``, another tracer, or None if a file's name states none."""
+    name = re.sub(r"sub-[^_]*_", "_", re.sub(IMAGE_ENDING, "", name))
+    words = _ENTITY.findall(name) or _WORD.findall(name)
+    return _spelt(next(filter(_FDG.search, words), words[0])) if words else None
+
+
+def tracer_of(path: Path, lister: Lister = list_sidecars) -> str | None:
+    """``"fdg"``, another tracer, or None if nothing states it. Another tracer overrides FDG."""
+    sidecar = read_sidecar(path, lister)
+    in_sidecar = next(filter(None, (_spelt(sidecar.get(field)) for field in _FIELDS)), None)
+    nuclide = _spelt(sidecar.get("TracerRadionuclide"))
+    stated = [tracer_in_name(path.name), in_sidecar]
+    stated += [nuclide] if nuclide and re.search("11|15|68", nuclide) else []
+    if not any(stated):
+        folders = map(_FOLDER.fullmatch, path.absolute().parts[-2 : -2 - _FOLDER_DEPTH : -1])
+        return next((_spelt(folder[1]) for folder in folders if folder), None)
+    return next((tracer for tracer in stated if tracer not in (None, "fdg")), "fdg")
+
+
+def _spelt(tracer: object) -> str | None:
+    text = re.sub("[^a-zA-Z0-9]", "", str(tracer))
+    if text.lower() in _UNSTATED:
+        return None
+    return "fdg" if _FDG.search(text) else text
+
+
+_PREFIX = re.compile(SPM_PREFIX + "[cp][1-6]")
+
+
+def contents_of(path: Path, *, native_prefix: bool = True) -> Making | None:
+    """What a file's name says, or None. Without `native_prefix`, ``p1`` may begin an id."""
+    name = re.sub(IMAGE_ENDING, "", path.name)
+    prefix = _PREFIX.match(name)
+    begins_id = prefix and not native_prefix and "w" not in prefix[0]
+    for pipeline, pattern, rules in CONVENTIONS:
+        if re.search(pattern, name) and not (begins_id and pattern.startswith(SPM_PREFIX)):
+            return _read(name, rules, pipeline)
+    return None
+
+
+def _read(name: str, rules: Rules, pipeline: str | None = None) -> Making:
+    said: dict[str, Any] = {field: _first(rule, name) for field, rule in rules.items()}
+    if said["modality"] == PET:
+        said["modality"] = tracer_in_name(name) or "fdg"
+    return Making(pipeline=pipeline, **said)
+
+
+def _first(rule: dict[str, str], name: str) -> str | None:
+    for pattern, value in rule.items():
+        if found := re.search(pattern, name):
+            return value.format(*found.groups())
+    return None
+
+
+def makings_of(
+    paths: list[Path], *, pet: bool, is_id: Callable[[str], object] | None = None
+) -> list[Making]:
+    """What each file's name and dataset say; with `pet`, its sidecars and folders too."""
+    # In p101.nii, p1 is not a prefix if p101 is a patient's id, or if no ids are known.
+    starts = (re.split(r"[_.]", path.name)[0] for path in paths if _PREFIX.match(path.name))
+    native_prefix = not any(map(is_id or re.compile(r"[cp]\d+").fullmatch, starts))
+    lister, generator = cache(list_sidecars), cache(_generator)
+    found = []
+    for path in paths:
+        making = contents_of(path, native_prefix=native_prefix) or Making()
+        if pet and making.modality is None and tracer_in_name(path.name):
+            making = _read(re.sub(IMAGE_ENDING, "", path.name), PET_RULES)
+        if pet and making.modality not in TISSUES and (tracer := tracer_of(path, lister)):
+            making = replace(making, modality=tracer)
+        if "_space-" in path.name and making.modality:
+            making |= generator(path.parent)
+        found.append(making)
+    return found
+
+
+def _generator(folder: Path) -> Making:
+    """The pipeline that a dataset of BIDS derivatives names, and its version without the patch."""
+    match read_description(folder).get("GeneratedBy"):
+        case [{"Name": "nimdtl"}, *_]:
+            # Its method is stated in the headers, and does not change with each release.
+            return Making(pipeline="nimdtl")
+        case [{"Name": str(name)} as entry, *_]:
+            version = re.search(r"\d+\.\d+", str(entry.get("Version")))
+            return Making(pipeline=name, version=version[0] if version else None)
+    return Making()
+
+
+def files_of(scans: Iterable[Any]) -> list[Path]:
+    """The files of those scans that have one."""
+    names = (scan.get_filename() if isinstance(scan, SpatialImage) else scan for scan in scans)
+    return [Path(name) for name in names if isinstance(name, str | os.PathLike) and name]
+
+
+def check_makings(paths: list[Path], makings: list[Making], modality: str | None) -> Making:
+    """The processing record that these files share. `modality` None stands for any one tissue."""
+    wanted = TISSUES if modality is None else (modality,)
+    for path, making in zip(paths, makings, strict=True):
+        if making.modality and making.modality not in wanted:
+            raise ValueError(
+                f"{path} was given as {modality or 'a tissue map'}, but by its name"
+                f"{', folder or sidecar' * (modality == 'fdg')} it holds {making.modality}. "
+                "Leave it out: narrow the glob, or give the folder."
+            )
+        if making.space == NATIVE:
+            raise ValueError(
+                f"By its name, {path} is not in template space. Give the normalised maps, such "
+                "as mwc1*, mwp1* or *_space-MNI*, or make them with `nimdtl preprocess`."
+            )
+    return one_making(zip(paths, makings, strict=True))

@@ -13,9 +13,8 @@ from sklearn.utils.validation import check_is_fitted
 from nimdtl._utils.feature_names import MODALITY_SEPARATOR, feature_name
 from nimdtl.maskers._base import AtlasMasker, Masker
 from nimdtl.maskers._extraction import Extraction
-from nimdtl.maskers._fdg import FDGMasker
-from nimdtl.maskers._gm import GMMasker
-from nimdtl.maskers._scans import is_absent, scan_columns
+from nimdtl.maskers._modalities import FDGMasker, GMMasker
+from nimdtl.maskers._reading import is_absent, scan_columns
 
 
 class MultimodalMasker(Masker):

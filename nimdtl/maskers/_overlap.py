@@ -13,7 +13,7 @@ from nimdtl._solvers.regions import lay_out, region_sums
 from nimdtl._utils.images import voxel_size
 from nimdtl._utils.types import Floats, Mask
 from nimdtl.atlases import Atlas
-from nimdtl.maskers._volumes import Grid, Volume
+from nimdtl.maskers._reading import Grid, Volume
 
 # In voxels. Headers hold affines in single precision.
 _EDGE_TOLERANCE = 1e-4

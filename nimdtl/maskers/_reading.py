@@ -1,26 +1,153 @@
-"""Reading a scan one volume at a time, in the type in which it is stored."""
+"""From the scans that a caller gives to volumes of voxels."""
 
+import glob
 import math
 import mmap
 import os
 import zlib
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import deflate
 import numpy as np
+import pandas as pd
 from nibabel.analyze import AnalyzeImage
 from nibabel.arrayproxy import ArrayProxy
 from nibabel.nifti1 import Nifti1Header, Nifti1Image
 from nibabel.openers import ImageOpener
 from nibabel.spatialimages import SpatialImage
+from numpy.typing import NDArray
 
-from nimdtl._utils.images import as_damage, open_image
+from nimdtl._solvers.regions import DTYPES
+from nimdtl._utils.images import as_damage, open_image, voxel_size
 from nimdtl.maskers._making import PREPROCESS_MARK
-from nimdtl.maskers._volumes import Volume
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Where voxels lie. Equal grids share their cached weights."""
+
+    shape: tuple[int, ...]
+    coefficients: tuple[float, ...]
+
+    @classmethod
+    def of(cls, shape: tuple[int, ...], affine: NDArray[np.float64]) -> "Grid":
+        return cls(shape, tuple(affine.ravel().tolist()))
+
+    @property
+    def affine(self) -> NDArray[np.float64]:
+        return np.reshape(self.coefficients, (4, 4))
+
+    @property
+    def millilitres(self) -> float:
+        return math.prod(self.shape) * voxel_size(self.affine) / 1000
+
+
+@dataclass(frozen=True)
+class Volume:
+    """Fortran-ordered voxels, whose values are ``stored * slope + intercept``."""
+
+    stored: NDArray[Any]
+    grid: Grid
+    slope: float = 1.0
+    intercept: float = 0.0
+
+    @classmethod
+    def of(
+        cls, stored: NDArray[Any], affine: NDArray[np.float64], slope: float = 1, inter: float = 0
+    ) -> "Volume":
+        if stored.dtype.kind not in "biuf":
+            raise ValueError(f"its voxels are of the type {stored.dtype}. Give real numbers.")
+        if not stored.flags.f_contiguous:
+            stored, affine = stored.T, affine[:, [2, 1, 0, 3]]
+        native = stored.dtype.newbyteorder("=")
+        stored = np.require(stored, native if native in DTYPES else float, ["F", "A"])
+        return cls(stored, Grid.of(stored.shape, affine), float(slope), float(inter))
+
+    @property
+    def stored_zero(self) -> float:
+        """The stored value that stands for 0."""
+        zero = -self.intercept / self.slope
+        return zero if self.stored.dtype.kind == "f" else round(zero)
+
+    def values(self, index: Any) -> NDArray[np.float64]:
+        """The values of some voxels, with 0 where one is not finite."""
+        scaled = self.stored[index].astype(float) * self.slope + self.intercept
+        return np.where(np.isfinite(scaled), scaled, 0)
+
+    def cropped(self, box: list[slice]) -> "Volume":
+        stored = np.asfortranarray(self.stored[tuple(box)])
+        affine = self.grid.affine
+        affine[:, 3] = affine @ [*(part.start for part in box), 1]
+        return replace(self, stored=stored, grid=Grid.of(stored.shape, affine))
+
+
+def is_absent(scan: Any) -> bool:
+    """Whether a table's cell stands for no scan."""
+    return scan == "" if isinstance(scan, str) else pd.isna(scan) is True
+
+
+def is_pattern(scans: Any) -> bool:
+    """Whether this is a glob, and not the name of a file."""
+    if not isinstance(scans, str | os.PathLike):
+        return False
+    return glob.escape(os.fspath(scans)) != os.fspath(scans) and not Path(scans).exists()
+
+
+def is_one_scan(scans: Any) -> bool:
+    return isinstance(scans, str | os.PathLike | SpatialImage) and not is_pattern(scans)
+
+
+def list_scans(scans: Any) -> list[Any]:
+    """The scans, in order. Paths become absolute, since workers may run in another folder."""
+    if is_pattern(scans):
+        pattern = str(Path(scans).expanduser())
+        scans = sorted(glob.glob(pattern, recursive=True))  # noqa: PTH207 (absolute patterns)
+        if not scans:
+            raise FileNotFoundError(f"No file matches {pattern!r}. Check the folder and the name.")
+    elif is_one_scan(scans):
+        scans = [scans]
+    elif isinstance(scans, pd.DataFrame | np.ndarray) and scans.ndim > 1:
+        if scans.shape[1:] != (1,):
+            raise ValueError(
+                f"Expected one column of scans; got the shape {scans.shape}. "
+                "Give paths or images, and use MultimodalMasker for several columns."
+            )
+        scans = np.asarray(scans)[:, 0]
+    elif not isinstance(scans, Iterable):
+        raise ValueError(f"Expected paths, images or a glob; got {type(scans).__name__}.")
+    listed = [
+        str(Path(scan).expanduser().absolute())
+        if isinstance(scan, str | os.PathLike) and not is_absent(scan)
+        else scan
+        for scan in scans
+    ]
+    if not listed:
+        raise ValueError("There are no scans. Give at least one.")
+    return listed
+
+
+def scan_columns(X: Any, modalities: list[str]) -> pd.DataFrame:
+    """The column of scans of each modality, from a table or a dict."""
+    table = pd.DataFrame(X) if isinstance(X, Mapping) else X
+    columns = list(table.columns) if isinstance(table, pd.DataFrame) else []
+    if any(columns.count(modality) != 1 for modality in modalities):
+        raise ValueError(
+            f"Expected a DataFrame with one column of scans for each of {modalities}; "
+            f"got {columns or type(X).__name__}."
+        )
+    return table[modalities]
+
+
+def describe(scan: Any, place: int) -> str:
+    """What to call a scan in messages."""
+    if isinstance(scan, SpatialImage):
+        scan = scan.get_filename()
+    return scan if isinstance(scan, str) and scan else f"scan {place}"
+
 
 _TRUNCATED = "the file is shorter than its header says"
 _MAX_GZIP_RATIO = 1032

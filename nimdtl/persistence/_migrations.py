@@ -259,7 +259,7 @@ def _complete_model(record: dict[str, Any], read_array: ReadArray) -> None:
 
 
 def _screen(record: dict[str, Any], read_array: ReadArray) -> dict[str, Any]:
-    """A screen of a model's input, from the means and SDs and the categories that its steps kept."""
+    """A screen of a model's input, from the means, SDs and categories that its steps kept."""
     steps = _steps(record)
     measures: dict[Any, str] = {}
     moments: dict[Any, Any] = {}

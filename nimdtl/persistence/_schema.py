@@ -4,11 +4,14 @@ The keys, which name kinds and fields, belong to the file and never change. The 
 attributes beside them follow the code. docs/saving.md says how to add a field.
 """
 
+from collections.abc import Callable, Mapping, Sized
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
 
 from nimdtl import (
     adaptation,
@@ -21,29 +24,170 @@ from nimdtl import (
     maskers,
     transport,
 )
-from nimdtl._baselines.base import ColumnScorer
-from nimdtl._baselines.mkl import MultiKernelScorer
-from nimdtl._baselines.tradaboost import StumpScorer
-from nimdtl._features import Coding, Norms, Representation, Screen, Standardizer
+from nimdtl._features import Coding, Norms, Provenance, Representation, Screen, Standardizer
 from nimdtl.base import Hazard, Kernel, KernelScorer, LinearScorer, SumScorer
+from nimdtl.baselines import ColumnScorer, MultiKernelScorer, StumpScorer
 from nimdtl.domains import Contrast
-from nimdtl.persistence._checks import (
-    a,
-    array,
-    by_name,
-    each,
-    fitted,
-    floats,
-    function,
-    label,
-    number,
-    one_of,
-    or_none,
-    require,
-    size_of,
-)
-from nimdtl.persistence._kind import Field, Kind
-from nimdtl.persistence._portable import decoder_settings, masker_settings, model_settings
+from nimdtl.maskers import FDGMasker, GMMasker, MultimodalMasker
+
+# The lengths that a record's fields have shown so far, by the name of the axis.
+Sizes = dict[str, int]
+Check = Callable[[Any, Sizes], None]
+
+
+def require(condition: Any, problem: str) -> None:
+    if not condition:
+        raise ValueError(problem)
+
+
+def _match(shape: tuple[int, ...], axes: tuple[str | int, ...], sizes: Sizes) -> None:
+    require(len(shape) == len(axes), f"it has {len(shape)} axes, not {len(axes)}")
+    for length, axis in zip(shape, axes, strict=True):
+        expected = axis if isinstance(axis, int) else sizes.setdefault(axis, length)
+        require(length == expected, f"it has a length of {length}, not {expected}")
+
+
+def a(*types: type, length: str | int | None = None) -> Check:
+    """A value of one of these types."""
+
+    def check(value: Any, sizes: Sizes) -> None:
+        require(isinstance(value, types), f"it holds a {type(value).__name__}")
+        if length is not None and isinstance(value, Sized):
+            _match((len(value),), (length,), sizes)
+
+    return check
+
+
+number = a(int, float)
+label = a(str, int, float)
+
+
+def size_of(axis: str) -> Check:
+    """The length of an axis."""
+    return lambda value, sizes: _match((value,), (axis,), sizes)
+
+
+def array(dtype_kinds: str, *axes: str | int) -> Check:
+    """An array. An axis has a fixed length, or a name that stands for one length in its record."""
+
+    def check(value: Any, sizes: Sizes) -> None:
+        require(isinstance(value, np.ndarray), "it is not an array")
+        require(value.dtype.kind in dtype_kinds, f"it holds {value.dtype}")
+        _match(value.shape, axes, sizes)
+
+    return check
+
+
+def floats(*axes: str | int) -> Check:
+    return array("f", *axes)
+
+
+def each(item: Check, length: str | int | None = None) -> Check:
+    """A list or tuple."""
+
+    def check(value: Any, sizes: Sizes) -> None:
+        a(list, tuple, length=length)(value, sizes)
+        for one in value:
+            item(one, sizes)
+
+    return check
+
+
+def by_name(item: Check) -> Check:
+    """A dict."""
+    return lambda value, sizes: each(item)(list(value.values()), sizes)
+
+
+def or_none(otherwise: Check) -> Check:
+    return lambda value, sizes: None if value is None else otherwise(value, sizes)
+
+
+def one_of(*words: str) -> Check:
+    return lambda value, sizes: require(value in words, f"it is not one of {words}")
+
+
+def function(value: Any, sizes: Sizes) -> None:
+    """A scorer, or a part of one."""
+    require(callable(value), f"it holds a {type(value).__name__}")
+
+
+def fitted(value: Any, sizes: Sizes) -> None:
+    """A fitted estimator, or a pipeline of them."""
+    if not isinstance(value, Pipeline):
+        return check_is_fitted(value)
+    for _, step in value.steps:
+        if step not in (None, "passthrough"):
+            fitted(step, sizes)
+    return None
+
+
+@dataclass(frozen=True)
+class Field:
+    """Where a field of the file lives in today's objects, and what it holds.
+
+    An attribute that a fit sets only `sometimes` is written as null when it is not set.
+    """
+
+    attribute: str
+    check: Check
+    sometimes: bool = False
+
+
+@dataclass(frozen=True)
+class Kind:
+    """A kind of record: today's class for it, and its fields by ``"section.name"``.
+
+    `needs` lists the settings that prediction reads, for which no default may stand in.
+    `portable` gives the settings to write in place of those that name a file. `verify` tests that
+    the fields of the object that was read agree. A record has as many features as the record
+    around it, unless it is an estimator or it `selects` among them.
+    """
+
+    cls: type
+    fields: Mapping[str, Field] = field(default_factory=dict)
+    needs: tuple[str, ...] = ()
+    portable: Callable[[Any], dict[str, Any]] | None = None
+    verify: Callable[[Any], None] | None = None
+    selects: bool = False
+
+
+def masker_settings(masker: Any) -> dict[str, Any]:
+    """What to change in a masker's settings, so that it can be fitted again anywhere."""
+    settings: dict[str, Any] = {"memory": None}
+    if isinstance(masker, MultimodalMasker):
+        if masker.maskers is not None and hasattr(masker, "maskers_"):
+            settings["maskers"] = {name: _unfitted(one) for name, one in masker.maskers_.items()}
+    elif hasattr(masker, "atlas_"):
+        by_name = isinstance(masker.atlas, str) and masker.atlas_.name != "custom"
+        if not by_name or masker.lut is not None:
+            settings |= {"atlas": masker.atlas_, "lut": None}
+        holder = masker.reference_atlas_ if isinstance(masker, FDGMasker) else None
+        if holder is not None and str(masker.reference).lower() not in ("cerebellum", "pons"):
+            settings["reference"] = holder.labels_img
+    return settings
+
+
+def decoder_settings(decoder: Any) -> dict[str, Any]:
+    """The same for a decoder."""
+    masker = getattr(decoder, "masker_", None)
+    if decoder.masker is None or not isinstance(masker, GMMasker | FDGMasker | MultimodalMasker):
+        return {}
+    return {"masker": _unfitted(masker)}
+
+
+def _unfitted(masker: Any) -> Any:
+    return type(masker)(**masker.get_params(deep=False) | masker_settings(masker))
+
+
+def model_settings(model: Any) -> dict[str, Any]:
+    """A model's `measure` as plain data. The rest of a cohort's record is among its fields."""
+    known = model.measure
+    return (
+        {"measure": known.default or known.measures or None}
+        if isinstance(known, Provenance)
+        else {}
+    )
+
 
 # Tests of several fields together
 

@@ -8,10 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 
-from nimdtl.plotting._anatomy import for_display
 from nimdtl.plotting._layers import BrainMap, choose_map
 from nimdtl.plotting._regions import SIGNED, Effects
 from nimdtl.plotting._style import FAINT, PLAIN
+from nimdtl.plotting._surface import for_display
 
 # From the temporal poles, through the hippocampi and the thalami, to the parietal lobes.
 _CUTS = (-32, -20, -8, 8, 28, 48)

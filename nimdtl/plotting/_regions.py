@@ -11,7 +11,6 @@ from matplotlib.colors import to_rgba_array
 from nimdtl._results import Results
 from nimdtl._utils.feature_names import modality_columns
 from nimdtl.domains import class_name
-from nimdtl.plotting._names import region_label, side_names
 from nimdtl.plotting._style import (
     BLUE,
     FAINT,
@@ -22,7 +21,9 @@ from nimdtl.plotting._style import (
     draw_intervals,
     label_rows,
     prepare,
+    region_label,
     shorten,
+    side_names,
 )
 
 KIND_LABELS = {

@@ -9,6 +9,23 @@ from matplotlib import colormaps, rc_context, style
 from matplotlib.axes import Axes
 from matplotlib.legend import Legend
 
+from nimdtl._results import Results
+from nimdtl._utils.feature_names import split_feature
+
+
+def side_names(result: Results) -> tuple[str, str]:
+    """The target's negative and positive side."""
+    return result.task.name(result.target.negative), result.task.name(result.target.positive)
+
+
+def region_label(column: Any) -> str:
+    """A column's name: ``gm__Left Amygdala`` becomes ``Left Amygdala (gm)``."""
+    if not isinstance(column, str):
+        return f"Feature {column}"
+    modality, region = split_feature(column)
+    return f"{region} ({modality})" if modality and region else column
+
+
 # Okabe and Ito's colours, which stay apart under each kind of colour blindness.
 BLUE, VERMILION, GREEN, PURPLE = "#0072B2", "#D55E00", "#009E73", "#CC79A7"
 ORANGE, SKY, INK, GREY = "#E69F00", "#56B4E9", "#1C2530", "#8A949E"

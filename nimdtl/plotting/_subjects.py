@@ -15,7 +15,6 @@ from sklearn.decomposition import PCA
 from nimdtl._features import Standardizer
 from nimdtl._utils.types import Floats
 from nimdtl.domains import as_labels, class_name, infer_stages, labels_in, resolve_stages
-from nimdtl.plotting._names import region_label
 from nimdtl.plotting._style import (
     GREY,
     INK,
@@ -24,6 +23,7 @@ from nimdtl.plotting._style import (
     add_legend,
     choose,
     prepare,
+    region_label,
     shorten,
     stage_colours,
 )

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from sklearn.linear_model import Ridge
 from sklearn.utils.extmath import randomized_svd
 
-from nimdtl._composite import final_step, find_attribute
+from nimdtl._features import final_step, find_attribute
 from nimdtl._solvers.support_vectors import balanced_weights
 from nimdtl._utils.types import Floats
 from nimdtl.classifiers import OTTransferClassifier, replay_transport

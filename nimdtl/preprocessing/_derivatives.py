@@ -11,12 +11,18 @@ from typing import Any
 
 import pandas as pd
 
-from nimdtl._identity import natural_order
-from nimdtl._tables import write_table
+from nimdtl._records import natural_order, write_table
 from nimdtl._utils.feature_names import some_of
-from nimdtl._utils.files import atomic_path, clear_drafts
-from nimdtl._utils.outputs import Outputs, checksum, refuse_foreign, refuse_inputs, starts_with
-from nimdtl._utils.sidecars import sidecar_files
+from nimdtl._utils.files import (
+    Outputs,
+    atomic_path,
+    checksum,
+    clear_drafts,
+    refuse_foreign,
+    refuse_inputs,
+    starts_with,
+)
+from nimdtl._utils.images import sidecar_files
 from nimdtl.atlases import Atlas
 from nimdtl.preprocessing._scores import SCORES
 from nimdtl.preprocessing._sessions import Session

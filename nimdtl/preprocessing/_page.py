@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from nimdtl._html import Report, render
+from nimdtl._utils.html import Report, render
 from nimdtl.preprocessing._scores import SCORES
 from nimdtl.preprocessing._task import PICTURE
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from scipy import ndimage
 
-from nimdtl._utils.sidecars import read_sidecar
+from nimdtl._utils.images import read_sidecar
 from nimdtl.maskers import tracer_of
 from nimdtl.preprocessing import _template as template
 from nimdtl.preprocessing._frames import NEEDS_WINDOW, Timing, Window, frame_timing

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import check_scalar
 
-from nimdtl._tables import SPREADSHEET_SUFFIXES, read_table, write_table
+from nimdtl._records import SPREADSHEET_SUFFIXES, read_table, write_table
 from nimdtl._utils.feature_names import some_of
 from nimdtl._utils.parallel import map_jobs
 from nimdtl.atlases import load_atlas

@@ -9,23 +9,26 @@ from pathlib import Path
 
 import pandas as pd
 
-from nimdtl._identity import (
+from nimdtl._records import (
     UNRANKED,
     Distance,
     Identity,
     copies,
     distance,
+    find_column,
     identify_files,
     may_coincide,
     natural_order,
     person_key,
+    require_column,
     session_label,
+    source_of,
     stem,
+    text_of,
     visit_key,
     with_time,
     without_extras,
 )
-from nimdtl._tables import find_column, require_column, source_of, text_of
 from nimdtl._utils.feature_names import some_of
 from nimdtl.cohort import Files, expand, find_images
 from nimdtl.maskers import tracer_of

@@ -1,16 +1,34 @@
 """The report's figures, drawn apart from pyplot and from the user's style."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
+from pathlib import Path
 from typing import Any
 
+from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from nimdtl import plotting
 from nimdtl._results import CLINICAL_ONLY, SIGNATURE, Results
+from nimdtl._utils.files import atomic_path
 from nimdtl.plotting import Effects
-from nimdtl.report._roles import lead_model, transfer_pair
 from nimdtl.report._tables import stages_of
+from nimdtl.report._wording import lead_model, transfer_pair
+
+# Text stays text, and the same results give the same file.
+_EDITABLE = {"svg.fonttype": "none", "pdf.fonttype": 42, "svg.hashsalt": "nimdtl"}
+_UNDATED = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
+
+
+def write_figures(figures: Mapping[str, Figure], folder: Path, figure_format: str) -> None:
+    """Write each figure as ``NAME.svg`` or ``NAME.pdf``, with text that can be edited."""
+    with rc_context(_EDITABLE):  # type: ignore[arg-type]
+        for name, figure in figures.items():
+            with atomic_path(folder / f"{name}.{figure_format}") as draft:
+                figure.savefig(
+                    draft, format=figure_format, dpi=300, metadata=_UNDATED[figure_format]
+                )
+
 
 DPI = 140
 EMBEDDED_SCANS = {"pca": 2000, "tsne": 400}

@@ -1,25 +1,34 @@
-"""A comparison's brain maps as files."""
+"""A comparison's brain maps, as files and for the page's viewer."""
 
+import base64
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
+import deflate
+import numpy as np
+from matplotlib import colormaps
 from matplotlib.figure import Figure
 
 from nimdtl._results import SIGNATURE, Results
 from nimdtl._utils.files import PathLike, atomic_path
 from nimdtl._utils.images import write_compressed
+from nimdtl.atlases import Atlas
 from nimdtl.plotting import (
+    FAINT,
+    KIND_LABELS,
     BrainMap,
     Effects,
     draw_slices,
     draw_surface,
+    for_display,
     in_mni_space,
     layers_of,
     report_style,
 )
 from nimdtl.report._figures import DPI
-from nimdtl.report._roles import mapped_model
+from nimdtl.report._wording import mapped_model
 
 _LONGEST_STEM = 80
 _MAX_LAYERS = 4
@@ -134,3 +143,52 @@ def _draw_maps(maps: list[BrainMap]) -> Figure:
         draw = draw_surface if in_mni_space(brain_map.atlas) else draw_slices
         draw(brain_map, ax)
     return figure
+
+
+_VOXEL_SIZE = (2, 2, 2)
+# Fewer shades of grey compress better.
+_SHADES = 31
+# Short of white, which is the colour of values near zero.
+_BRIGHTEST = 186
+_COLOURS = 65
+
+
+def _packed(voxels: Any) -> str:
+    return base64.b64encode(deflate.gzip_compress(voxels.tobytes("F"))).decode()
+
+
+def _grid(atlas: Atlas) -> dict[str, Any]:
+    shown, background = for_display(atlas, _VOXEL_SIZE)
+    shades = np.round(np.asarray(background.dataobj) * _SHADES) * (_BRIGHTEST // _SHADES)
+    return {
+        "names": atlas.names,
+        "shape": shown.shape,
+        "origin": shown.affine[:3, 3].tolist(),
+        "step": float(shown.affine[0, 0]),
+        "regions": _packed(shown.positions.astype("<u2")),
+        "anatomy": _packed(shades.astype(np.uint8)),
+    }
+
+
+def viewer_data(result: Results) -> dict[str, Any] | None:
+    """What ``viewer.js`` reads, or None if no column is named after a region."""
+    atlases: list[Atlas] = []
+    maps, palettes = [], {}
+    for model, modality, brain_maps in all_maps(result):
+        # The menu keeps the model's own maps together.
+        for one in sorted(brain_maps, key=lambda one: one.kind == "cohort_effect"):
+            if one.atlas not in atlases:
+                atlases.append(one.atlas)
+            colours = colormaps[one.palette](np.linspace(0, 1, _COLOURS), bytes=True)
+            palettes[one.palette] = colours[:, :3].tolist()
+            values = [None if value is None else float(f"{value:.3g}") for value in one.values]
+            maps.append(
+                {"model": model, "modality": modality, "kind": KIND_LABELS[one.kind]}
+                | {"grid": atlases.index(one.atlas), "values": values}
+                | {"palette": one.palette, "ends": one.ends}
+                | {"faint": np.flatnonzero(one.faint or []).tolist()}
+            )
+    if not maps:
+        return None
+    grids = list(map(_grid, atlases))
+    return {"grids": grids, "maps": maps, "palettes": palettes, "faint": FAINT}

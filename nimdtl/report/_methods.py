@@ -6,10 +6,52 @@ from nimdtl._results import Results
 from nimdtl._utils.feature_names import modality_columns
 from nimdtl.domains import class_name
 from nimdtl.plotting import Effects, side_names
-from nimdtl.report import _sources as sources
 from nimdtl.report._people import outcome_definition
-from nimdtl.report._roles import clinical_columns, distinct_tests, lead_model
-from nimdtl.report._wording import count, listing, size_of
+from nimdtl.report._wording import (
+    clinical_columns,
+    count,
+    distinct_tests,
+    lead_model,
+    listing,
+    size_of,
+)
+
+CEREBRA = (
+    "Manera et al. (2020). CerebrA, registration and manual label correction of Mindboggle-101 "
+    "atlas for MNI-ICBM152 template. Scientific Data 7:237."
+)
+COMBAT = (
+    "Johnson, Li and Rabinovic (2007). Adjusting batch effects in microarray expression data "
+    "using empirical Bayes methods. Biostatistics 8:118–127."
+)
+DELONG = (
+    "DeLong, DeLong and Clarke-Pearson (1988). Comparing the areas under two or more correlated "
+    "receiver operating characteristic curves: a nonparametric approach. Biometrics 44:837–845."
+)
+HOLM = (
+    "Holm (1979). A simple sequentially rejective multiple test procedure. Scandinavian Journal "
+    "of Statistics 6:65–70."
+)
+HAUFE = (
+    "Haufe et al. (2014). On the interpretation of weight vectors of linear models in "
+    "multivariate neuroimaging. NeuroImage 87:96–110."
+)
+SIGNATURE = (
+    "Frisoni et al. (2010). The clinical use of structural MRI in Alzheimer disease. Nature "
+    "Reviews Neurology 6:67–77.",
+    "Jack et al. (2017). Defining imaging biomarker cut points for brain aging and Alzheimer's "
+    "disease. Alzheimer's & Dementia 13:205–216.",
+    "Landau et al. (2011). Associations between cognitive, functional, and FDG-PET measures of "
+    "decline in AD and MCI. Neurobiology of Aging 32:1207–1218.",
+)
+VICKERS = (
+    "Vickers and Elkin (2006). Decision curve analysis: a novel method for evaluating prediction "
+    "models. Medical Decision Making 26:565–574."
+)
+SCIKIT_LEARN = (
+    "Pedregosa et al. (2011). Scikit-learn: machine learning in Python. Journal of Machine "
+    "Learning Research 12:2825–2830."
+)
 
 
 class Methods:
@@ -62,7 +104,7 @@ class Methods:
             atlas, measure = masker.atlas_, masker.describe_measure()
             name = "a custom atlas" if atlas.name == "custom" else f"the atlas “{atlas.name}”"
             if atlas.name == "cerebra":
-                name = f"the CerebrA atlas{self._cite(sources.CEREBRA)}"
+                name = f"the CerebrA atlas{self._cite(CEREBRA)}"
             measure = measure if measure[:2].isupper() else measure[0].lower() + measure[1:]
             making = makings.get(modality) if modality else next(iter(makings.values()), None)
             if making and making.measure == "relative volume":
@@ -90,7 +132,7 @@ class Methods:
         if site := settings["site"]:
             among = "the training sites" if settings["sites"]["n_unharmonised"] else "sites"
             steps.append(f"differences between {among} (“{site}”) were removed by ComBat")
-            steps[-1] += self._cite(sources.COMBAT)
+            steps[-1] += self._cite(COMBAT)
         if confounds := settings["confounds"]:
             steps.append(f"the linear effects of {listing(confounds)} were regressed out")
         if not steps:
@@ -120,7 +162,7 @@ class Methods:
         if any(getattr(model, "signature_", None) == "alzheimer" for model in models.values()):
             text.append(
                 "The published signature gives equal weights to regions that were adapted from the "
-                f"literature on volume, thickness and FDG uptake{self._cite(*sources.SIGNATURE)}."
+                f"literature on volume, thickness and FDG uptake{self._cite(*SIGNATURE)}."
             )
         return " ".join(text)
 
@@ -158,7 +200,7 @@ class Methods:
         return text + (
             "The 95% confidence intervals account for repeated scans. For the AUC and the "
             "rates they are Wilson intervals, based on person-level variances "
-            f"(DeLong's{self._cite(sources.DELONG)} for the AUC)"
+            f"(DeLong's{self._cite(DELONG)} for the AUC)"
         )
 
     def _statistics(self) -> str:
@@ -186,9 +228,7 @@ class Methods:
             )
         sizes = tests["family"].value_counts().reindex(["secondary", "exploratory"])
         if corrected := [f"among the {n:.0f} {name} tests" for name, n in sizes.items() if n > 1]:
-            text += (
-                f" Holm's correction{self._cite(sources.HOLM)} was applied {listing(corrected)}."
-            )
+            text += f" Holm's correction{self._cite(HOLM)} was applied {listing(corrected)}."
         return text
 
     def _output(self) -> str:
@@ -210,7 +250,7 @@ class Methods:
             text += (
                 " Calibration was assessed after adjusting each risk to the training set's "
                 f"prevalence, and clinical utility by decision curve analysis"
-                f"{self._cite(sources.VICKERS)}."
+                f"{self._cite(VICKERS)}."
             )
         return text
 
@@ -220,7 +260,7 @@ class Methods:
         return (
             "Each region's difference between the classes was estimated from the cohort alone, "
             "without correction for the number of regions. "
-            f"Regional weights and activation patterns{self._cite(sources.HAUFE)} are those of the "
+            f"Regional weights and activation patterns{self._cite(HAUFE)} are those of the "
             "models refitted on the whole cohort."
         )
 
@@ -228,6 +268,6 @@ class Methods:
         versions = self._settings["versions"]
         return (
             f"The analysis used nimdtl {versions['nimdtl']} and scikit-learn "
-            f"{versions['scikit-learn']}{self._cite(sources.SCIKIT_LEARN)}, with the seed "
+            f"{versions['scikit-learn']}{self._cite(SCIKIT_LEARN)}, with the seed "
             f"{self._settings['random_state']}."
         )

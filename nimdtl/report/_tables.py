@@ -8,8 +8,7 @@ import pandas as pd
 from nimdtl._results import Results
 from nimdtl.domains import class_name, labels_in, pool_name
 from nimdtl.plotting import CREDIBLE_SDS, METRIC_LABELS, Effects, region_label, side_names
-from nimdtl.report._roles import clinical_columns
-from nimdtl.report._wording import p_value, signed, signed_range, with_interval
+from nimdtl.report._wording import clinical_columns, p_value, signed, signed_range, with_interval
 
 _ROLES = {-1: "target, negative", 0: "outside the target", 1: "target, positive"}
 _ROLES_OVER_TIME = {-1: "at risk", 0: "another stage", 1: "at risk"}

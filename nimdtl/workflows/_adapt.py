@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nimdtl._composite import masker_and_estimator, roles_of
-from nimdtl._tables import read_table, simplify
+from nimdtl._features import masker_and_estimator, roles_of
+from nimdtl._records import read_table, simplify
 from nimdtl._utils.feature_names import SITE, feature_name, some_of
 from nimdtl._utils.files import PathLike
 from nimdtl.adaptation import adapt_table, adaptable, adapted_decoder, norms_of, refuse_other_scans

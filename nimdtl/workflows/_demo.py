@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from nimdtl._utils.files import PathLike
-from nimdtl._utils.outputs import Outputs
+from nimdtl._utils.files import Outputs, PathLike
 from nimdtl.cohort import read_cohort
 from nimdtl.datasets import make_cohort, write_scans
 from nimdtl.evaluation import Comparison, results_folder

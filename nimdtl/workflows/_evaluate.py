@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from nimdtl._catalogue import expand_names
 from nimdtl._features import chosen_signature, has_signature
 from nimdtl._results import SIGNATURE
 from nimdtl._utils.files import PathLike, clear_drafts
 from nimdtl._utils.warnings import recorded_warnings
+from nimdtl.baselines import expand_names
 from nimdtl.cohort import Cohort
 from nimdtl.evaluation import (
     Comparison,

@@ -6,9 +6,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nimdtl._composite import input_names, masker_and_estimator, roles_of, screen_of
-from nimdtl._features import MEASURES, UNKNOWN, column_measures, measure_named
-from nimdtl._utils.cluster import dask_cluster
+from nimdtl._features import (
+    MEASURES,
+    UNKNOWN,
+    column_measures,
+    input_names,
+    masker_and_estimator,
+    measure_named,
+    roles_of,
+    screen_of,
+)
 from nimdtl._utils.feature_names import (
     CLINICAL,
     feature_name,
@@ -17,6 +24,7 @@ from nimdtl._utils.feature_names import (
     split_feature,
     without_modality,
 )
+from nimdtl._utils.parallel import dask_cluster
 from nimdtl.cohort import Cohort, read_cohort, refuse_displaced
 from nimdtl.decoding import fit_masker
 from nimdtl.maskers import TISSUES

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from nimdtl._tables import write_table
+from nimdtl._records import write_table
 from nimdtl._utils.files import PathLike
 from nimdtl.cohort import label_progression
 from nimdtl.workflows._outputs import single_output

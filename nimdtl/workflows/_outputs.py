@@ -9,10 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from nimdtl._tables import write_table
-from nimdtl._utils.files import PathLike, clear_drafts
-from nimdtl._utils.outputs import Outputs, refuse_inputs
-from nimdtl._utils.sidecars import record_beside
+from nimdtl._records import write_table
+from nimdtl._utils.files import Outputs, PathLike, clear_drafts, refuse_inputs
+from nimdtl._utils.images import record_beside
 from nimdtl.atlases import label_table_beside
 
 if TYPE_CHECKING:

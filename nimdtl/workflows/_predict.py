@@ -11,17 +11,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nimdtl._composite import (
+from nimdtl._features import (
+    Screening,
     classifier_in,
     columns_named,
+    describe_rows,
     final_step,
+    gap_notes,
     masker_and_estimator,
     plain_score,
     roles_of,
     screen_of,
 )
-from nimdtl._features import Screening, describe_rows, gap_notes
-from nimdtl._tables import write_table
+from nimdtl._records import write_table
 from nimdtl._utils.feature_names import some_of
 from nimdtl._utils.files import PathLike
 from nimdtl.adaptation import ancestry_of
@@ -144,7 +146,7 @@ def predict_cohort(
     inputs = [*model_files, *files_read(cohort, None)]
     folder: Any = nullcontext()
     if pages is not None:
-        from nimdtl._pages import page_folder, write_pages  # matplotlib is slow to import.
+        from nimdtl.report import page_folder, write_pages
 
         folder = page_folder(pages, cohort.scans.index, overwrite=overwrite, inputs=inputs)
     with (

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from nimdtl.base._calibration import platt_scaling
+from nimdtl.base import platt_scaling
 
 
 def test_unequal_gaussian_classes_get_their_likelihood_ratio():

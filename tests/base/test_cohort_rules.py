@@ -8,7 +8,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import cross_validate
 
 import nimdtl
-from nimdtl._composite import positive_score
+from nimdtl._features import positive_score
 from nimdtl.base._scorers import LinearScorer
 from nimdtl.datasets import make_cohort
 from nimdtl.model_selection import TargetKFold, target_scorer

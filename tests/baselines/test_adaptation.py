@@ -3,11 +3,10 @@ import pytest
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression, Ridge
 
-from nimdtl._baselines.flda import dropout_rates
-from nimdtl._baselines.importance_weighting import importance_weights
-from nimdtl._baselines.two_domains import TwoDomains
 from nimdtl.base._scorers import Kernel
 from nimdtl.baselines import FLDAClassifier, IWClassifier, SUBAClassifier, TCAClassifier
+from nimdtl.baselines._base import TwoDomains
+from nimdtl.baselines._domain_adaptation import dropout_rates, importance_weights
 
 
 def logistic(X, y, C, weights=None):

@@ -2,8 +2,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nimdtl._baselines.tradaboost import boost
-from nimdtl._baselines.two_domains import TwoDomains
+from nimdtl.baselines._base import TwoDomains
+from nimdtl.baselines._domain_adaptation import boost
 
 
 def by_enumeration(X, y, n_source, n_rounds):

@@ -7,10 +7,10 @@ from sklearn.model_selection import StratifiedKFold, cross_val_predict
 from sklearn.preprocessing import KernelCenterer
 from sklearn.svm import SVC
 
-from nimdtl._baselines import kernel_weights as rules
-from nimdtl._baselines.mkl import normalised_kernels
 from nimdtl.base._scorers import Kernel
 from nimdtl.baselines import MKLClassifier
+from nimdtl.baselines import _mkl as rules
+from nimdtl.baselines._mkl import normalised_kernels
 from nimdtl.datasets import make_cohort
 
 

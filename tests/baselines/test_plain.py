@@ -4,8 +4,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.svm import SVC
 
-from nimdtl._baselines.base import cost_grid
 from nimdtl.baselines import LogisticClassifier, SVMClassifier, make_model
+from nimdtl.baselines._base import cost_grid
 from nimdtl.domains import Domains
 from nimdtl.feature_selection import AnovaSelector, RMLTFLSelector
 

@@ -5,9 +5,9 @@ from sklearn.metrics import roc_auc_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from nimdtl import baselines, load_model, save_model
-from nimdtl._baselines.base import TunedBaseline
-from nimdtl._baselines.ridge import RidgeBaseline
 from nimdtl.baselines import MODEL_NAMES, MODEL_SETS, describe_model, expand_names, make_model
+from nimdtl.baselines._base import TunedBaseline
+from nimdtl.baselines._linear import RidgeBaseline
 from nimdtl.datasets import make_cohort
 
 OWN = [name for name in MODEL_NAMES if isinstance(make_model(name), RidgeBaseline | TunedBaseline)]

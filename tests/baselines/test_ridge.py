@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.linear_model import Ridge, RidgeCV
 
-from nimdtl._baselines.ridge import fit_ridge
 from nimdtl.baselines import AuxiliaryOnlyClassifier, PooledClassifier, TargetOnlyClassifier
+from nimdtl.baselines._linear import fit_ridge
 
 
 @given(st.integers(0, 999), st.integers(1, 40), st.integers(4, 15))

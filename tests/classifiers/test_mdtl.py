@@ -6,9 +6,9 @@ from sklearn.model_selection import cross_val_score
 from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from nimdtl._composite import positive_score
+from nimdtl._features import positive_score
 from nimdtl.classifiers import MDTCClassifier, MDTLClassifier
-from nimdtl.classifiers._mdtl.ensemble import MDTCTrainer
+from nimdtl.classifiers._mdtl import MDTCTrainer
 from nimdtl.datasets import make_cohort
 from nimdtl.feature_selection import MDTFSSelector
 from nimdtl.model_selection import TargetKFold, target_scorer

@@ -13,11 +13,10 @@ from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from nimdtl import load_model, save_model
-from nimdtl._composite import positive_score
+from nimdtl._features import positive_score
 from nimdtl.baselines import make_model
-from nimdtl.classifiers import OTTransferClassifier
-from nimdtl.classifiers._ot.coupling import Coupling, domain_measures
-from nimdtl.classifiers._ot.scorers import VoteScorer
+from nimdtl.classifiers import OTTransferClassifier, VoteScorer
+from nimdtl.classifiers._ot_parts import Coupling, domain_measures
 from nimdtl.datasets import make_cohort
 from nimdtl.domains import Domains
 from nimdtl.feature_selection import AnovaSelector, MDTFSSelector, RMLTFLSelector

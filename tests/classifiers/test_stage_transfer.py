@@ -8,8 +8,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from nimdtl import StageTransferClassifier
 from nimdtl._solvers.axes import Scatter
-from nimdtl.classifiers._stage import posterior as stage_posterior
-from nimdtl.classifiers._stage.posterior import NOISE, Axes, Family, Posteriors, Prior
+from nimdtl.classifiers import _stage_posterior as stage_posterior
+from nimdtl.classifiers._stage_posterior import NOISE, Axes, Family, Posteriors, Prior
 from nimdtl.datasets import make_cohort
 from nimdtl.model_selection import target_scorer
 

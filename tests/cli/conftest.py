@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from nimdtl import GMMasker
-from nimdtl._tables import write_table
+from nimdtl._records import write_table
 from nimdtl.cli import main
 from nimdtl.datasets import make_cohort, write_scans
 

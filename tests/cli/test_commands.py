@@ -10,9 +10,9 @@ import pandas as pd
 import pytest
 
 from nimdtl import StageTransferClassifier, load_model
-from nimdtl._tables import write_table
+from nimdtl._records import write_table
 from nimdtl.datasets import make_cohort
-from nimdtl.evaluation._checkpoint import Checkpoint
+from nimdtl.evaluation._jobs import Checkpoint
 from nimdtl.maskers._base import AtlasMasker
 from nimdtl.workflows import predict_cohort, run_demo
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from nimdtl import StageTransferClassifier
-from nimdtl._identity import people_in, visit_month
+from nimdtl._records import people_in, visit_month
 from nimdtl.cohort import label_progression, read_cohort
 from nimdtl.domains import find_look_alikes
 

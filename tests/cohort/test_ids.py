@@ -2,7 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nimdtl._identity import person_key, split_id, visit_key
+from nimdtl._records import person_key, visit_key
+from nimdtl._records._ids import split_id
 from nimdtl.cohort import identify_files
 
 ADNI_PET = "ADNI_016_S_4353_PT_Coreg,_Avg,_Std_Img_and_Vox_Siz_Br_20120203_8_S138936_I282615.nii"

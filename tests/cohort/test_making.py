@@ -15,13 +15,13 @@ from sklearn.model_selection import cross_val_score
 
 from nimdtl import FDGMasker, GMMasker, StageTransferDecoder, load_model, save_model
 from nimdtl._features import Provenance, column_measures
-from nimdtl._utils.sidecars import read_sidecar
+from nimdtl._utils.images import read_sidecar
 from nimdtl.cohort import as_cohort, read_cohort
 from nimdtl.datasets import make_cohort, write_scans
 from nimdtl.evaluation import compare
 from nimdtl.exceptions import UnlikeTrainingWarning
 from nimdtl.maskers import tracer_of
-from nimdtl.maskers._names import contents_of
+from nimdtl.maskers._making import contents_of
 from nimdtl.workflows import extract_cohort, predict_cohort
 
 TARGET = ("sMCI", "pMCI")

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from nimdtl._identity import person_keys
+from nimdtl._records import person_keys
 from nimdtl.cohort import read_cohort
 from nimdtl.domains import deal_folds, people_of, person_codes
 

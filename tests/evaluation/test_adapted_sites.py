@@ -5,7 +5,7 @@ from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
 from nimdtl import adapt_model, compare
 from nimdtl.datasets import make_cohort
-from nimdtl.report._adaptation import adaptation_section
+from nimdtl.report._sections import adaptation_section
 
 TARGET = ("sMCI", "pMCI")
 

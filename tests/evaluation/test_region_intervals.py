@@ -8,7 +8,7 @@ from nimdtl import compare
 from nimdtl.base import pattern_intervals
 from nimdtl.base._effects import region_effects
 from nimdtl.datasets import make_cohort
-from nimdtl.evaluation._cohort_effects import cohort_effects
+from nimdtl.evaluation._tables import cohort_effects
 
 
 def plain_effects(values, positive, people=None, site=None):

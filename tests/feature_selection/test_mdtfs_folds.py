@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nimdtl.feature_selection._mdtfs_folds import MDTFSFolds
+from nimdtl.feature_selection import MDTFSFolds
 
 
 @given(

@@ -1,7 +1,7 @@
 import numpy as np
 
-from nimdtl.feature_selection._mdtfs_grid import penalty_grid
-from nimdtl.feature_selection._mdtfs_problem import MDTFSProblem
+from nimdtl.feature_selection import penalty_grid
+from nimdtl.feature_selection._mdtfs import MDTFSProblem
 
 PROBLEM = MDTFSProblem(np.tile(np.eye(2), (2, 1, 1)), np.array([[3.0, 0], [4, 0]]), 50)
 

@@ -5,8 +5,7 @@ from hypothesis import strategies as st
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import Lasso
 
-from nimdtl.feature_selection import _mdtfs_problem
-from nimdtl.feature_selection._mdtfs_folds import MDTFSFolds
+from nimdtl.feature_selection import MDTFSFolds, _mdtfs
 
 
 def sample(n_rows, n_features, n_domains, seed=0):
@@ -83,7 +82,7 @@ def test_a_sparse_penalty_at_its_scale_just_selects_nothing(penalty):
 
 
 def test_an_unfinished_solve_warns(monkeypatch):
-    monkeypatch.setattr(_mdtfs_problem, "_MAX_EPOCHS", 1)
+    monkeypatch.setattr(_mdtfs, "_MAX_EPOCHS", 1)
     problem = MDTFSFolds(*sample(60, 40, 3)).problem()
     for sparsity in (1e-3, 0):
         with pytest.warns(ConvergenceWarning, match="duality gap"):

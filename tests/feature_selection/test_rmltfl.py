@@ -9,8 +9,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from nimdtl.datasets import make_cohort
 from nimdtl.domains import Domains
-from nimdtl.feature_selection import RMLTFLSelector, _rmltfl_solver
-from nimdtl.feature_selection._rmltfl_problem import RMLTFLProblem, multi_bit_labels
+from nimdtl.feature_selection import RMLTFLSelector, _rmltfl
+from nimdtl.feature_selection._rmltfl import RMLTFLProblem, multi_bit_labels
 
 TARGET = ("sMCI", "pMCI")
 ALPHAS = {"alpha_features": 40, "alpha_tasks": 90, "alpha_similarity": 0.2}
@@ -191,7 +191,7 @@ def test_constant_columns_are_never_kept(cohort):
 
 
 def test_an_unfinished_solve_warns(cohort, monkeypatch):
-    monkeypatch.setattr(_rmltfl_solver, "_MAX_ITER", 3)
+    monkeypatch.setattr(_rmltfl, "_MAX_ITER", 3)
     with pytest.warns(ConvergenceWarning, match="duality gap"):
         RMLTFLSelector(TARGET, **ALPHAS).fit(*cohort)
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from nimdtl.metrics._overlap import training_shares
+from nimdtl.metrics import training_shares
 
 N = 400
 POSITIVE = np.arange(N) % 2 == 1

@@ -25,13 +25,11 @@ from nimdtl import (
     load_model,
     save_model,
 )
-from nimdtl._composite import roles_of
+from nimdtl._features import roles_of
 from nimdtl.baselines import MODEL_NAMES, make_model
 from nimdtl.confounds import adjusted
 from nimdtl.datasets import make_cohort
-from nimdtl.persistence._checks import number
-from nimdtl.persistence._kind import Field
-from nimdtl.persistence._schema import KINDS
+from nimdtl.persistence._schema import KINDS, Field, number
 
 TARGET = ("sMCI", "pMCI")
 

@@ -8,7 +8,7 @@ from scipy.sparse.csgraph import connected_components
 
 from nimdtl.atlases import load_atlas
 from nimdtl.plotting import plot_surface_map
-from nimdtl.plotting._cortex import hemisphere, parcels
+from nimdtl.plotting._surface import hemisphere, parcels
 
 
 def coloured(ax):

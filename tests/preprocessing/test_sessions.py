@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from nimdtl._identity import identify_files, person_key
+from nimdtl._records import identify_files, person_key
 from nimdtl.preprocessing._sessions import Session, sessions_from_files, sessions_from_table
 
 

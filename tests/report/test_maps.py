@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from nimdtl import compare
 from nimdtl.atlases import load_atlas
 from nimdtl.report import write_maps
-from nimdtl.report._files import write_figures
+from nimdtl.report._figures import write_figures
 
 
 @pytest.fixture(scope="module")

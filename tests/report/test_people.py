@@ -3,10 +3,9 @@ import pytest
 
 from nimdtl import compare
 from nimdtl.cohort import read_cohort
-from nimdtl.report._checklist import checklist_section
-from nimdtl.report._flow import flow_steps
 from nimdtl.report._methods import Methods
-from nimdtl.report._people import follow_up, missing_table, outcome_definition
+from nimdtl.report._page import checklist_section
+from nimdtl.report._people import flow_steps, follow_up, missing_table, outcome_definition
 from nimdtl.report._tables import without_tiny_groups
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from ot.gaussian import bures_wasserstein_mapping
 
-from nimdtl.transport._gaussian import _match_correlations, gaussian_map
+from nimdtl.transport import _match_correlations, gaussian_map
 
 
 @pytest.mark.parametrize("n_features", [1, 6, 40])

@@ -3,8 +3,7 @@ import ot
 from sklearn.linear_model import Ridge
 from sklearn.neighbors import KNeighborsRegressor
 
-from nimdtl.transport import solve_transport
-from nimdtl.transport._maps import EntropicMap, LinearMap, NearestMap
+from nimdtl.transport import EntropicMap, LinearMap, NearestMap, solve_transport
 
 X, MOVES, NEW = np.random.default_rng(0).normal(1, 1, size=(3, 30, 4))
 

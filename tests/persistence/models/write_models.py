@@ -13,7 +13,7 @@ from nibabel.spatialimages import SpatialImage
 from sklearn.pipeline import Pipeline, make_pipeline
 
 import nimdtl
-from nimdtl._composite import input_names
+from nimdtl._features import input_names
 from nimdtl.adaptation import norms_of, z_scores
 from nimdtl.baselines import MKLClassifier, SVMClassifier, make_model
 from nimdtl.confounds import adjusted

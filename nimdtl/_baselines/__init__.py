@@ -1,1 +1,0 @@
-"""The comparison methods, imported by module. Users import them from `nimdtl.baselines`."""

@@ -1,0 +1,267 @@
+"""Reading and writing delimited text and spreadsheets."""
+
+import csv
+import io
+import os
+import re
+import unicodedata
+from array import array
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import chain, islice
+from pathlib import Path
+
+import charset_normalizer
+import numpy as np
+import pandas as pd
+import python_calamine
+
+from nimdtl._records._values import cell_text, has_comma_in_number, parse_numbers
+from nimdtl._utils.files import atomic_path
+
+# Twice the size of 10,000 rows of 1,300 full-precision numbers.
+MAX_TABLE_BYTES = 500 * 2**20
+SPREADSHEET_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+
+_SAMPLE_ROWS = 60
+# A spreadsheet runs a cell that starts like this, unless an apostrophe comes first.
+_FORMULA = re.compile(r"'*\s*(?:[=@]|[+-](?!\d*\.?\d+(?:[eE][+-]?\d+)?\Z))")
+
+
+def read_table(
+    path: str | os.PathLike[str], as_numbers: Callable[[list[str]], Iterable[str]] | None = None
+) -> pd.DataFrame:
+    """Read a table as text, without its title rows, empty rows and stray spaces.
+
+    Empty cells are ``""``. The index holds the file's own row numbers, and the columns are
+    named after its path, so that a message can point at a cell.
+
+    `as_numbers` takes the column names, and returns those that need not stay text (as the
+    id 007 must). If they hold plain numbers they are read as floats, to save time and memory.
+    """
+    rows = _rows(path)
+    sample = dict(islice(rows, _SAMPLE_ROWS))
+    header_row = _find_header({number: _clean(cells) for number, cells in sample.items()})
+    header = _clean(sample[header_row])
+    first = {number: cells for number, cells in sample.items() if number > header_row}
+    numeric = _numeric_positions(header, first.values(), as_numbers(header)) if as_numbers else []
+    others = sorted(set(range(len(header))).difference(numeric))
+    index, texts, numbers = [], [], array("d")
+    for number, cells in chain(first.items(), rows):
+        row = _fit_to_header(cells, header, f"{path}, row {number}")
+        index.append(number)
+        texts.append(_clean([row.pop(position) for position in reversed(others)])[::-1])
+        numbers.frombytes(parse_numbers(row).tobytes())
+    if not index:
+        raise ValueError(f"{path} has a row of column names but no rows of data.")
+    text, values = np.array(texts, object), np.frombuffer(numbers).reshape(len(index), len(numeric))
+    # Read as text if a cell is not a number, or if a comma elsewhere makes 1.234 ambiguous.
+    if numeric and (np.isinf(values).any() or has_comma_in_number(text)):
+        return read_table(path)
+    parts = [
+        pd.DataFrame(text, columns=others, dtype=object, copy=False),
+        pd.DataFrame(values, columns=numeric, copy=False),
+    ]
+    cells_by_position = pd.concat(parts, axis=1)
+    positions = _distinct_columns(header, cells_by_position, path)
+    table = cells_by_position[list(positions.values())]
+    table.columns, table.index = pd.Index(list(positions)), pd.Index(index, name="row")
+    table.columns.name = str(path)
+    return table
+
+
+def read_rows(path: str | os.PathLike[str]) -> dict[int, list[str]]:
+    """Read the cells of each row that has any, by row number, with no notion of a header."""
+    return {number: _clean(cells) for number, cells in _rows(path)}
+
+
+def write_table(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
+    """Write CSV if the name ends so, and TSV otherwise; an index is written if it has a name.
+
+    Text that a spreadsheet would run gets a leading apostrophe, which `read_table` takes off.
+    """
+    suffix = Path(path).suffix.lower()
+    if suffix in SPREADSHEET_SUFFIXES:
+        raise ValueError(f"{path}: tables are written as text. End the name in .tsv or .csv.")
+    table = frame.reset_index(drop=not any(frame.index.names))
+    for name in table.select_dtypes(exclude=["number", "bool"]):
+        table[name] = table[name].astype(object).map(_escape, na_action="ignore")
+    with atomic_path(path) as draft:
+        table.rename(columns=_escape).to_csv(
+            draft,
+            sep="," if suffix == ".csv" else "\t",
+            na_rep="n/a",
+            index=False,
+            lineterminator="\n",
+        )
+
+
+def _escape(value: object) -> str:
+    text = str(value)
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
+def _rows(path: str | os.PathLike[str]) -> Iterator[tuple[int, list[str]]]:
+    """Yield the number of each row that is not empty, and its cells, yet to be cleaned."""
+    file = Path(path)
+    if file.stat().st_size > MAX_TABLE_BYTES:
+        raise ValueError(f"{path} is larger than {MAX_TABLE_BYTES >> 20} MB, the limit for tables.")
+    is_spreadsheet = file.suffix.lower() in SPREADSHEET_SUFFIXES
+    is_empty = True
+    for number, cells in _spreadsheet_rows(file) if is_spreadsheet else _text_rows(file):
+        start = "".join(_clean(cells[:1]))
+        if (start or any(_clean(cells))) and not start.startswith("```"):
+            is_empty = False
+            yield number, cells
+    if is_empty:
+        raise ValueError(f"{path} is empty. Export the table again.")
+
+
+def _clean(cells: list[str]) -> list[str]:
+    cells = list(map(str.strip, cells))
+    joined = "".join(cells)
+    if not joined.isascii():
+        cells = [unicodedata.normalize("NFC", c).strip("\ufeff\u200b").strip() for c in cells]
+    if "'" in joined:
+        cells = [c[1:].strip() if c[:1] == "'" and _FORMULA.match(c) else c for c in cells]
+    return cells
+
+
+def _text_rows(file: Path) -> Iterator[tuple[int, list[str]]]:
+    with _open_text(file) as lines:
+        yield from _split_lines(lines, file)
+
+
+def _split_lines(lines: io.TextIOWrapper, file: Path) -> Iterator[tuple[int, list[str]]]:
+    delimiter = _find_delimiter(lines.readlines(2**21))
+    lines.seek(0)
+    number = 1
+    for line in lines:
+        if '"' in line or delimiter == " ":
+            # A quoted cell may go on in the next lines.
+            reader = csv.reader(
+                chain([line], lines), delimiter=delimiter, skipinitialspace=True, strict=True
+            )
+            try:
+                cells, n_lines = next(reader), reader.line_num
+            except csv.Error as error:
+                raise ValueError(
+                    f"{file}, row {number}: {error}. Look for a stray quote."
+                ) from None
+        else:
+            cells, n_lines = line.split(delimiter), 1
+        yield number, cells
+        number += n_lines
+
+
+def _open_text(file: Path) -> io.TextIOWrapper:
+    with file.open("rb") as stream:
+        blocks = iter(partial(stream.read, 2**18), b"")
+        if all(block.isascii() and b"\0" not in block for block in blocks):
+            return file.open(encoding="utf-8")
+    matches = charset_normalizer.from_path(
+        file, cp_isolation=["utf_8", "utf_16", "utf_32", "cp1252"], threshold=10
+    )
+    # Its ranking can put Windows-1252 ahead of valid UTF-8, and garble a name such as Aβ42.
+    best = next((m for m in matches if "utf_8" in m.could_be_from_charset), matches.best())
+    if best is None or "\0" in str(best):
+        raise ValueError(
+            f"{file} is not a table of text in UTF-8, UTF-16 or Windows-1252, or holds NUL "
+            "bytes. Save it as UTF-8 CSV or TSV; a spreadsheet's name must end in .xlsx, .xls "
+            "or .ods."
+        )
+    # StringIO would hold four bytes for each letter.
+    return io.TextIOWrapper(io.BytesIO(str(best).encode()), "utf-8")
+
+
+def _find_delimiter(lines: list[str]) -> str:
+    """Choose the delimiter that splits the most rows into equally many cells."""
+
+    def widths(delimiter: str) -> Counter[int]:
+        rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+        try:
+            return Counter(map(len, islice(filter(any, rows), _SAMPLE_ROWS)))
+        except csv.Error:
+            return Counter()
+
+    def agreeing_rows(delimiter: str) -> int:
+        return max((n for width, n in widths(delimiter).items() if width > 1), default=0)
+
+    # The comma comes last, so that it loses a tie: it may be a decimal mark.
+    best = max("\t;|,", key=agreeing_rows)
+    # Spaces also occur inside cells, so they delimit only where every row agrees.
+    return " " if not agreeing_rows(best) and len(widths(" ")) == 1 else best
+
+
+def _spreadsheet_rows(file: Path) -> Iterator[tuple[int, list[str]]]:
+    """Read the first visible sheet with at least two rows and columns, to skip a cover sheet."""
+    try:
+        with python_calamine.CalamineWorkbook.from_path(str(file)) as book:
+            sheets = [
+                book.get_sheet_by_name(sheet.name, load_merged_cells=False)
+                for sheet in book.sheets_metadata
+                if sheet.visible == python_calamine.SheetVisibleEnum.Visible
+            ]
+    except python_calamine.CalamineError as error:
+        raise ValueError(
+            f"{file} is a damaged or incomplete spreadsheet ({error}). Save it again."
+        ) from None
+    for sheet in sorted(sheets, key=lambda sheet: min(sheet.height, sheet.width) < 2)[:1]:
+        for number, row in enumerate(sheet.to_python(skip_empty_area=False), start=1):
+            yield number, list(map(cell_text, row))
+
+
+def _find_header(sample: dict[int, list[str]]) -> int:
+    """Return the number of the first row that has too many cells to be a title or a note."""
+    filled = {number: sum(map(bool, cells)) for number, cells in sample.items()}
+    usual = np.quantile(list(filled.values()), 0.75, method="higher")
+    return next(
+        number
+        for number, count in filled.items()
+        # pandas and R leave the column of row names unnamed.
+        if count + (not sample[number][0]) >= usual or count > max(2, usual / 2)
+    )
+
+
+def _numeric_positions(
+    header: list[str], rows: Iterable[list[str]], allowed: Iterable[str]
+) -> list[int]:
+    """Return the `allowed` columns in which these rows have plain numbers, and nothing else."""
+    names = set(allowed).intersection(n for n, count in Counter(header).items() if n and count == 1)
+    columns = zip(*(row for row in rows if len(row) == len(header)), strict=True)
+    return [
+        position
+        for position, cells in enumerate(columns)
+        if header[position] in names and np.isfinite(np.fmax.reduce(parse_numbers(cells)))
+    ]
+
+
+def _fit_to_header(cells: list[str], header: list[str], where: str) -> list[str]:
+    """Pad or trim a row, unless its values may have slipped into the wrong columns."""
+    if len(cells) == len(header):
+        return cells
+    is_note = len(cells) == 1
+    if any(_clean(cells[len(header) :])) or (any(header[len(cells) :]) and not is_note):
+        raise ValueError(
+            f"{where} has {len(cells)} cells, but there are {len(header)} column names. Give "
+            "every row one cell per name, and quote cells that hold the separator."
+        )
+    return (cells + [""] * len(header))[: len(header)]
+
+
+def _distinct_columns(
+    header: list[str], cells: pd.DataFrame, path: str | os.PathLike[str]
+) -> dict[str, int]:
+    positions: dict[str, int] = {}
+    for position, name in enumerate(header):
+        if not name and not any(cells[position]):
+            continue
+        first = positions.setdefault(name or f"Unnamed: {position}", position)
+        # FreeSurfer's tables repeat eTIV once they are pasted side by side.
+        if first != position and (cells[first] != cells[position]).any():
+            raise ValueError(
+                f"{path} has two different columns named {name!r}. Keep one row of column "
+                "names, each used once."
+            )
+    return positions

@@ -1,1 +1,0 @@
-"""Multi-domain transfer learning (Cheng et al. 2017)."""

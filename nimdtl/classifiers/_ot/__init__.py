@@ -1,1 +1,0 @@
-"""Transfer by optimal transport (Liu et al. 2022)."""
