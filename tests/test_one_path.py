@@ -123,7 +123,9 @@ def test_the_names_carry_the_roles_and_the_measure(cohort, expected, step, tmp_p
 def test_commands_read_the_roles_in_a_file_of_x(cohort, expected, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     cohort.extract().X.join(cohort.y).to_csv("X.csv")
-    assert main(["fit", "X.csv", "--features", "X.csv", "--target", "sMCI", "pMCI", "--out", "m"]) == 0
+    assert (
+        main(["fit", "X.csv", "--features", "X.csv", "--target", "sMCI", "pMCI", "--out", "m"]) == 0
+    )
     found = predict_cohort("m", "X.csv", features="X.csv")[0]
     np.testing.assert_allclose(found["risk"], expected, atol=1e-6)
 

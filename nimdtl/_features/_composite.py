@@ -14,7 +14,8 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
-from nimdtl._features import Provenance, Screen
+from nimdtl._features._measures import Provenance
+from nimdtl._features._screen import Screen
 from nimdtl._utils.feature_names import CLINICAL
 from nimdtl._utils.types import Floats, Mask
 from nimdtl.domains import Roles, as_labels, deal_folds, person_codes

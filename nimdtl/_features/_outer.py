@@ -8,8 +8,11 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import check_array
 
-from nimdtl._features import Norms, Provenance, Screen, gap_notes
 from nimdtl._features._composite import columns_named, find_attribute, roles_of, steps_of
+from nimdtl._features._measures import Provenance
+from nimdtl._features._norms import Norms
+from nimdtl._features._regression import gap_notes
+from nimdtl._features._screen import Screen
 from nimdtl._utils.feature_names import CLINICAL, CONFOUND, SITE
 from nimdtl._utils.parallel import one_blas_thread
 from nimdtl.domains import Roles, as_names, people_of, person_codes, refuse_id_columns, split_roles
