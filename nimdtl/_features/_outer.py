@@ -32,8 +32,9 @@ class Screened:
         roles |= dict.fromkeys(columns_named(self, "categorical"), CLINICAL)
         roles |= dict.fromkeys([*columns_named(self, "site"), *as_names(named.site)], SITE)
         known = Provenance.of(find_attribute(self, "measure")) | Provenance(roles)
-        screen = Screen.fit(table, known, find_attribute(self, "modalities"))
+        screen = Screen.fit(table, known)
         table = screen.read(table).accepted()
+        screen = screen.reading(find_attribute(self, "modalities"))
         return screen, table if is_table else table.to_numpy(), named
 
     def _as_table(self, X: Any) -> pd.DataFrame:

@@ -9,7 +9,7 @@ import re
 import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 from typing import Any, NamedTuple, Self
 
@@ -183,8 +183,8 @@ class Screen:
     limits: Floats
 
     @classmethod
-    def fit(cls, table: pd.DataFrame, known: Provenance, modalities: Any = None) -> Self:
-        """Learn from the training rows, of a model that may read only some `modalities`."""
+    def fit(cls, table: pd.DataFrame, known: Provenance) -> Self:
+        """Learn from the training rows."""
         names, values = table.columns.tolist(), _numbers(table)[0]
         measures = column_measures(names, mean_and_sd(values)[0], known)
         is_region = np.array([measure not in ROLES for measure in measures], bool)
@@ -200,9 +200,14 @@ class Screen:
                 continue
             found = set(level_names(column))
             levels[name] = sorted(one or "" for one in found if one or measures[k] == SITE)
-        if modalities:
-            limits[0, [modality_of(name) not in modalities for name in names]] = np.nan
         return cls(names, measures, levels, limits)
+
+    def reading(self, modalities: Any) -> Self:
+        """The screen of a model that reads only these modalities, or with None all."""
+        limits = self.limits.copy()
+        if modalities:
+            limits[0, [modality_of(name) not in modalities for name in self.names]] = np.nan
+        return replace(self, limits=limits)
 
     def select(self, X: pd.DataFrame) -> pd.DataFrame:
         """The columns of `X` under the names and in the order that `fit` saw."""

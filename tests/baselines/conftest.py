@@ -17,7 +17,7 @@ def small():
     signs = np.where(np.isin(y, ["pMCI", "AD"]), 1, -1)
     return SimpleNamespace(
         # Around zero, so that no logarithms are taken.
-        X=cohort.X - 1,
+        X=cohort.X / cohort.healthy - 1,
         y=y,
         target=cohort.target,
         Z=Z,

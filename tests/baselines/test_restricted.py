@@ -11,7 +11,9 @@ def test_equals_the_model_on_those_columns_alone(name):
     cohort = make_cohort(20, 8, modalities=("gm", "fdg"), missing_fdg=0.1)
     fdg = cohort.X.filter(like="fdg__")
     has_pet = fdg.notna().any(axis=1)
-    expected = make_model(name, cohort.target).fit(fdg, cohort.y).predict_risk(fdg[has_pet])
+    expected = (
+        make_model(name, cohort.target)._fit_plain(fdg, cohort.y, None).predict_risk(fdg[has_pet])
+    )
     model = make_model(f"{name}@fdg", cohort.target).fit(cohort.X, cohort.y)
     np.testing.assert_allclose(model.predict_risk(cohort.X[has_pet]), expected, atol=1e-6)
     with pytest.raises(UnlikeTrainingError, match="Too few"):

@@ -21,7 +21,7 @@ ALPHAS = {"alpha_similarity": 1, "alpha_l1": 3, "alpha_l21": 1}
 def cohort():
     cohort = make_cohort((40, 45, 30, 35), 20)
     # Around zero, so that the model takes no logarithms and sees what the oracles see.
-    return cohort.X.to_numpy() - 1, cohort.y.to_numpy()
+    return (cohort.X / cohort.healthy).to_numpy() - 1, cohort.y.to_numpy()
 
 
 def test_it_is_selection_followed_by_classification(cohort):

@@ -55,7 +55,7 @@ VARIANTS = [
 
 def arrays(*sizes, **options):
     cohort = make_cohort(*sizes, **options)
-    return cohort.X.to_numpy() - 1, cohort.y.to_numpy(str)
+    return (cohort.X / cohort.healthy).to_numpy() - 1, cohort.y.to_numpy(str)
 
 
 @pytest.fixture(scope="module")

@@ -16,13 +16,13 @@ def read(path):
 
 def test_bad_rows_are_named_and_the_good_ones_are_kept(nimdtl):
     study = make_cohort(30, n_regions=12, n_sites=2)
-    table = study.X.join(study.participants[["diagnosis", "age", "sex", "site"]])
+    table = study.X.join(study.participants[["diagnosis", "icv", "sex", "site"]])
     table.to_csv("t.csv")
-    nimdtl("fit t.csv --features t.csv --target sMCI pMCI --site site --confounds age sex --out m")
+    nimdtl("fit t.csv --features t.csv --target sMCI pMCI --site site --confounds icv sex --out m")
     new = table[:7].astype({"site": object, "sex": object}).drop(columns="diagnosis")
     new.iloc[1, :12] /= 1000
     new.iloc[2, 1:12] = np.nan
-    new["age"] = new["age"].astype(object).mask(new.index == new.index[3], "old")
+    new.loc[new.index[3], "icv"] *= 1000
     new.loc[new.index[4], "sex"] = "other"
     new.loc[new.index[5], "site"] = "elsewhere"
     new.to_csv("n.csv")
@@ -32,7 +32,7 @@ def test_bad_rows_are_named_and_the_good_ones_are_kept(nimdtl):
     assert "Refused 5 of 7" in told
     assert all(name in told for name in new.index[1:6])
     found = read("p.tsv")
-    causes = ["another scale", "Too few", "'age'", "'sex'", "nimdtl adapt"]
+    causes = ["another scale", "Too few", "icv: on another", "'sex'", "nimdtl adapt"]
     assert all(part in cause for part, cause in zip(causes, found["refused"][1:6], strict=True))
     assert found[1:6].drop(columns="refused").isna().all(axis=None)
     model = load_model("m")

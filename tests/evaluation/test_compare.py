@@ -142,10 +142,11 @@ def test_the_callers_data_and_models_stay_as_they_were(cohort):
     assert result.regions["region"].tolist() == 2 * list(range(8))
 
 
-def test_nullable_columns_are_plain_gaps(cohort, assert_same):
+def test_nullable_columns_are_plain_gaps(cohort):
     X = cohort.X.mask(np.random.default_rng(0).random(cohort.X.shape) < 0.03)
     models, tables = ["pooled", GaussianNB()], (X, X.convert_dtypes())
-    assert_same(*(compare(models, table, cohort.y, target=TARGET, cv=2) for table in tables))
+    plain, nullable = (compare(models, table, cohort.y, target=TARGET, cv=2) for table in tables)
+    pd.testing.assert_frame_equal(plain.summary, nullable.summary)
 
 
 def test_a_reference_is_tested_against_each_other_model(cohort):
