@@ -492,7 +492,8 @@ class CategoryCoder(ColumnAdjuster):
 
 def adjustments(confounds: Any, site: Any, categorical: Any) -> list[tuple[str, ColumnAdjuster]]:
     """The named steps that remove the site and then the confounds, and code clinical categories."""
-    names = as_names(confounds)
+    roles = Roles.named(confounds, site)
+    names, site = list(roles.confounds), roles.site
     steps: list[tuple[str, ColumnAdjuster]] = []
     if site is not None:
         steps.append(("combat", ComBat(site, covariates=names)))
@@ -503,8 +504,11 @@ def adjustments(confounds: Any, site: Any, categorical: Any) -> list[tuple[str, 
     return steps
 
 
-def fit_adjustments(steps: Iterable[ColumnAdjuster], X: Any, y: Any) -> Any:
+def fit_adjustments(steps: list[ColumnAdjuster], X: Any, y: Any) -> Any:
     """Fit each step on screened rows, and return the adjusted table."""
+    # Codes are no quantities, so the steps before their coding must pass them by.
+    codes = [name for step in steps for name in as_names(getattr(step, "categorical", None))]
+    X = X.astype({name: "category" for name in codes if name in X}) if codes else X
     for step in steps:
         step._learn(X, y)
         X = step._transform(X)

@@ -214,3 +214,27 @@ def test_a_decoder_has_its_classifiers_parameters_and_defaults(kind):
         assert settings.pop(name) is None
     # The masker says what is measured.
     assert settings | {"measure": None} == kind._model().get_params()
+
+
+def test_an_external_cohort_is_matched_by_name_and_measure():
+    study, other = (make_cohort(15, 8, modalities=("fdg",), random_state=k) for k in (0, 1))
+    X, y = other.X.rename(index="{}x".format), other.y.rename(index="{}x".format)
+
+    def auc(table):
+        result = compare("stage", study.X, study.y, target=study.target, external=(table, y))
+        return result.summary["auc"].item()
+
+    assert auc(X) == auc(X.rename(columns=lambda name: name.removeprefix("fdg__")))
+    with pytest.raises(ValueError, match="differ"):
+        auc(X.rename(columns=lambda name: name.replace("fdg__", "tau__")))
+
+
+def test_clinical_codes_are_categories_as_numbers_and_as_text():
+    study = make_cohort(15, 8)
+    codes = np.resize([33, 34, 44, 33], 60)
+    X = study.X.assign(confound__age=study.participants["age"], clinical__apoe=codes)
+    model = adjusted(StageTransferClassifier(study.target), ["confound__age"], None, X.columns[-1:])
+    expected = model.fit(X, study.y).predict_risk(X)
+    for table in (X, X.astype({"clinical__apoe": str})):
+        found = StageTransferClassifier(study.target).fit(table, study.y).predict_risk(table)
+        np.testing.assert_allclose(found, expected)

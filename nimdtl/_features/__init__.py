@@ -55,6 +55,7 @@ from nimdtl._features._scaling import Standardizer as Standardizer
 from nimdtl._features._scaling import gap_patterns as gap_patterns
 from nimdtl._features._scaling import group_means as group_means
 from nimdtl._features._scaling import mean_and_sd as mean_and_sd
+from nimdtl._features._screen import NO_LIMITS as NO_LIMITS
 from nimdtl._features._screen import Screen as Screen
 from nimdtl._features._screen import Screening as Screening
 from nimdtl._features._screen import describe_rows as describe_rows

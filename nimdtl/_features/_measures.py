@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from nimdtl._features._scaling import Representation, mean_and_sd
+from nimdtl._features._scaling import Representation
 from nimdtl._utils.feature_names import ROLES, modality_of, split_feature
 from nimdtl._utils.parameters import check_choice
 from nimdtl._utils.types import Floats, Rows
@@ -86,7 +86,9 @@ _TYPICAL_VOLUMES = {
     **{"putamen": 5, "thalamus": 7, "brainstem": 21, "cerebellum": 50, "transverse temporal": 1},
     **{"entorhinal": 1.9, "parahippocampal": 2.1, "cuneus": 3, "insula": 7, "fusiform": 9},
     **{"precuneus": 9.5, "middle temporal": 11, "precentral": 13, "superior frontal": 22},
+    **{"ventricles": 15, "whole brain": 520},
 }
+_LEAST_MM3 = 100
 
 
 def measure_named(name: str) -> Measure:
@@ -184,11 +186,15 @@ def column_measures(names: Sequence[Any], means: Floats, known: Provenance) -> l
         columns = columns[np.array(doubtful)[columns]]
         if not columns.size or measure == known.default:
             continue
+        # Volumes in mm³ can be told from a thickness or an uptake beside them.
+        large = columns[means[columns] > _LEAST_MM3]
         # FreeSurfer names the measure of cortical volumes, but not of the deep ones beside them.
         beside = means[sets.get((modality, "volume"), [])]
-        is_among = beside.size and beside.min() / 3 <= np.median(means[columns]) <= 3 * beside.max()
+        is_among = beside.size and min(np.median(beside), np.median(means[columns])) > _LEAST_MM3
         if is_among or _follow_anatomy([names[k] for k in columns], means[columns]):
             found[columns] = "volume"
+        elif _follow_anatomy([names[k] for k in large], means[large]):
+            found[large] = "volume"
     return found.tolist()
 
 
@@ -258,10 +264,9 @@ def chosen_signature(signature: Any, diagnoses: Pool) -> Any:
     return signature
 
 
-def has_signature(regions: pd.DataFrame, known: Provenance) -> bool:
+def has_signature(names: Sequence[Any], means: Floats, known: Provenance) -> bool:
     """Whether any of these columns is a region of the Alzheimer's signature."""
-    names = regions.columns.tolist()
-    measures = column_measures(names, mean_and_sd(regions.to_numpy(float))[0], known)
+    measures = column_measures(names, means, known)
     return any(
         _structure(known.anatomy.get(name, name)) in measure_named(measure).lower
         for name, measure in zip(names, measures, strict=True)

@@ -55,6 +55,8 @@ _FEWEST = 5
 # A size may lie this many times from the typical one, or more if it varies by larger factors. The
 # usual units are a thousand times apart.
 _LEAST_FACTOR, _LOG_SPREADS = 30, 6
+# Two regions this many times from their typical values are in another unit, and no failed scan.
+_OTHER_UNIT = 300
 # A size whose typical value is this many spreads above zero is steady, unlike a ventricle's.
 _STEADY = 3
 _FAR = 6
@@ -67,6 +69,7 @@ _LARGEST_SCORE = 200
 _MAY_BE_ABSENT = re.compile("vessel|intensities|fifth ventricle|chiasm|plexus")
 _LONG_CODES = GAP_CODES[np.abs(GAP_CODES) > 700]
 _ROWS_NAMED = 3
+NO_LIMITS = (np.nan, np.nan, -np.inf, np.inf, np.nan, np.nan)
 
 
 def describe_rows(causes: Any, index: Any) -> str:
@@ -102,7 +105,7 @@ def size_limits(centre: Floats, spread: Floats) -> tuple[Floats, Floats]:
 
 
 def _limits(values: Floats, names: list[Any], is_region: Mask) -> Floats:
-    """Each column's centre and spread, and the lowest and highest value that it can hold."""
+    """The rows of `Screen.limits`."""
     count = np.count_nonzero(~np.isnan(values), axis=0)
     # Negative values are measurements, as z-scores are, unless they are codes or a few strays.
     is_positive, has_negatives = np.ones(len(names), bool), (values < 0).any(axis=0)
@@ -110,9 +113,12 @@ def _limits(values: Floats, names: list[Any], is_region: Mask) -> Floats:
         negative, positive = (values[sign * values[:, k] > 0, k] for sign in (-1, 1))
         are_codes = np.isin(negative, GAP_CODES).all() and not are_signs(values[:, k])
         are_few = 20 * negative.size <= positive.size
+        # A score such as a difference runs on through zero.
+        are_codes &= is_region[k] or not (negative.max() == -1 and (values[:, k] == 0).any())
         is_positive[k] = are_codes or (are_few and 4 * positive.min() > positive.mean())
     # A scaler has mapped such a region to the range from 0 to 1.
-    is_positive &= ~(is_region & (np.fmin.reduce(values) == 0) & (np.fmax.reduce(values) == 1))
+    ends = np.fmin.reduce(values), np.fmax.reduce(values) - 1
+    is_positive &= ~(is_region & (np.abs(ends) < 1e-9).all(axis=0))
     ordered = np.sort(np.where(is_positive & (values <= 0), np.nan, values), axis=0)
     centre, spread = _typical(ordered)
     is_named = np.array([bool(structure_of(name)) for name in names], bool)
@@ -130,8 +136,19 @@ def _limits(values: Floats, names: list[Any], is_region: Mask) -> Floats:
     least, high[has_scale] = size_limits(centre[has_scale], spread[has_scale])
     low[has_scale] = np.where((is_clear & ~is_score)[has_scale], least, low[has_scale])
     for k in np.flatnonzero(~is_named):
-        low[k], high[k] = possible_range(names[k], values[:, k]) or (low[k], high[k])
-    return np.array([np.where(count > 0, np.nan_to_num(centre), np.nan), spread, low, high])
+        if known := possible_range(names[k], values[:, k]):
+            low[k], high[k] = known
+            # An earlier step of the caller's has adjusted a score, to just beyond its scale.
+            beyond = np.abs(values[values[:, k] % 0.5 > 0, k] / high[k] - 0.5)
+            if low[k] == 0 and high[k] < np.inf and ((beyond > 0.5) & (beyond < 0.6)).any():
+                low[k], high[k] = -high[k] / 2, 1.5 * high[k]
+    ranks, last = np.arange(_FEWEST)[:, None], (~np.isnan(ordered)).sum(axis=0) - 1
+    tails = [
+        np.take_along_axis(ordered, rows.clip(0, last.clip(0)), 0).mean(axis=0)
+        for rows in (ranks, last - ranks)
+    ]
+    centre = np.where(count > 0, np.nan_to_num(centre), np.nan)
+    return np.array([centre, spread, low, high, *np.where(last >= _FEWEST, tails, np.nan)])
 
 
 class Screening(NamedTuple):
@@ -173,8 +190,9 @@ class Screen:
     """What each of a model's columns can hold, before any adjustment.
 
     `measures` has the role of a column that is no region. `levels` are the categories, among which
-    ``""`` is a site that was left empty. `limits` has four rows: each column's centre and spread,
-    and its lowest and highest possible value. A centre of NaN marks a column that is not used.
+    ``""`` is a site that was left empty. `limits` has six rows: each column's centre and spread,
+    its lowest and highest possible value, and the means of its five lowest and highest in training.
+    A centre of NaN marks a column that is not used.
     """
 
     names: list[Any]
@@ -193,7 +211,7 @@ class Screen:
         for k in np.flatnonzero(~is_region):
             name, column = names[k], table.iloc[:, k]
             if measures[k] == SITE or is_category(name, column):
-                limits[:, k] = np.nan, np.nan, -np.inf, np.inf
+                limits[:, k] = NO_LIMITS
             elif age_sex_or_head_size(name) == "sex" and (column.dropna() % 1 == 0).all():
                 column = column.mask((column < limits[2, k]) | (column > limits[3, k]))
             else:
@@ -235,6 +253,18 @@ class Screen:
         counts = Counter(found.values())
         return {column: name for column, name in found.items() if counts[name] == 1}
 
+    def renamed(self, table: pd.DataFrame, known: Provenance) -> pd.DataFrame:
+        """Another study's table under the model's names. Columns of another measure are refused."""
+        spellings, own = self.spellings(table), dict(zip(self.names, self.measures, strict=True))
+        columns = list(known.measures)
+        measures = column_measures(columns, np.zeros(len(columns)), known)
+        for column, measure in zip(columns, measures, strict=True):
+            fitted = own.get(spellings.get(column, column), UNKNOWN)
+            stated, wanted = (set(measure_named(one).prefixes) for one in (measure, fitted))
+            if stated and wanted and stated.isdisjoint(wanted):
+                raise ValueError(f"{column!r} holds {measure}, but training had {fitted}.")
+        return table.rename(columns=spellings)
+
     def read(self, X: pd.DataFrame, *, any_site: bool = False) -> Screening:
         """Apply the rule to each row."""
         table = self.select(X)
@@ -248,9 +278,11 @@ class Screen:
             "of all."
         )
         for columns, rows in in_other_units:
+            beyond = columns[impossible[np.ix_(rows, columns)].any(axis=0)]
+            named = beyond if beyond.size else columns
             impossible[np.ix_(rows, columns)] = False
             causes[rows] = (
-                f"{some_of([self.names[k] for k in columns], 2)}: on another scale than in "
+                f"{some_of([self.names[k] for k in named], 2)}: on another scale than in "
                 "training. Check the units, the measure and the codes for missing values."
             )
         for k in np.flatnonzero(is_text.any(axis=0) & ~np.isnan(self.limits[0])):
@@ -282,7 +314,7 @@ class Screen:
 
     def _judge(self, values: Floats) -> tuple[Mask, list[tuple[Rows, Mask]]]:
         """The impossible values; and each set of columns, with its rows that are in other units."""
-        centre, spread, low, high = self.limits
+        centre, spread, low, high = self.limits[:4]
         is_steady = (low > 0) & (centre > _STEADY * spread)
         distance = np.abs(values - centre) / np.where(spread > 0, spread, np.inf)
         impossible = (values < low) | (values > high)
@@ -296,9 +328,6 @@ class Screen:
             units = ranges_of(self.names[columns[0]]) if len(columns) == 1 else ()
             if (low[columns[0]], high[columns[0]]) in units:
                 off &= np.any([(x >= least) & (x <= most) for least, most in units], axis=0)
-                # A step of the caller's may have adjusted a score to just beyond its scale.
-                is_adjusted = (x % 1 > 0) & (np.abs(x - high[columns] / 2) < high[columns])
-                impossible[:, columns] &= ~is_adjusted | (low[columns] > 0)
             elif measure in ROLES:  # Zero is the floor of a score, or of an assay.
                 impossible[:, columns] &= x != 0
             elif len(columns) >= _QUORUM:
@@ -307,7 +336,10 @@ class Screen:
                 off |= is_multiple & is_steady[columns] & is_number[:, columns]
                 off |= (distance[:, columns] > 4 * _FAR) & (low[columns] < 0)
             judged = ~np.isnan(x) & (spread[columns] > 0) & (off | ~impossible[:, columns])
-            found.append((columns, 2 * (off & judged).sum(axis=1) > judged.sum(axis=1)))
+            is_far = (x > _OTHER_UNIT * centre[columns]) | (x * _OTHER_UNIT < centre[columns])
+            n_far = (off & is_far & impossible[:, columns]).sum(axis=1)
+            most = 2 * (off & judged).sum(axis=1) > judged.sum(axis=1)
+            found.append((columns, most | (n_far > 1)))
         return impossible, [(columns, rows) for columns, rows in found if rows.any()]
 
     def _sets(self) -> Iterator[tuple[str, Rows]]:
@@ -331,16 +363,18 @@ class Screen:
         """Also refuse a whole column in other units or codes: its rows that pass are wrong too."""
         table = self.select(X)
         screening, values = self.read(table, any_site=any_site), _numbers(table)[0]
-        centre, spread, low, high = self.limits
+        centre, spread, low, high, least, most = self.limits
         typical = _typical(np.sort(np.where(values > 0, values, np.nan), axis=0))[0]
         is_score = np.array([bool(ranges_of(name)) for name in self.names], bool) & (low <= 0)
         is_judged = (np.isin(self.measures, ROLES) | (centre > _STEADY * spread)) & ~is_score
         wrong = is_judged & (high < np.inf) & ((typical > 5 * centre) | (5 * typical < centre))
+        # A batch of patients can be far from the centre, but training had people like them.
+        wrong &= (typical < least) | (typical > most)
         is_far = (low > 0) & (np.abs(typical - centre) > _FAR * spread)
         for measure, columns in self._sets():
             if measure in (CLINICAL, CONFOUND):
                 name = self.names[columns[0]]
-                given = table[name].notna() & ~table[name].isin(GAP_CODES)
+                given = table[name].notna() & ~table[name].isin([*GAP_CODES, *range(-9, 0)])
                 odd = screening.table[name].isna()
                 if name in self.levels and not names_a_site(name):
                     odd |= ~np.isin(level_names(table[name]), self.levels[name])

@@ -1,5 +1,6 @@
 """What classifiers and models of hazards share: a representation, a scorer and its checks."""
 
+import warnings
 from collections import Counter
 from copy import copy
 from typing import Any, Self
@@ -14,6 +15,7 @@ from nimdtl._features import (
     chosen_signature,
     column_measures,
     final_step,
+    has_signature,
     measure_named,
     region_sets,
     score_summaries,
@@ -31,6 +33,7 @@ from nimdtl.base._estimator import (
 from nimdtl.base._scorers import LinearScorer, Scorer
 from nimdtl.confounds import adjustments, clinical_categories, fit_adjustments
 from nimdtl.domains import Classification, Domains, Pool, Roles, Task, people_of
+from nimdtl.exceptions import SignatureWarning
 
 
 class CohortModel(OuterModel, CohortEstimator):
@@ -92,6 +95,14 @@ class CohortModel(OuterModel, CohortEstimator):
     def _signature_weights(self, signature: Any, X: Floats, domains: Domains) -> Floats:
         """A signature's weights on the transformed features. Their score rises with the disease."""
         chosen, known = chosen_signature(signature, domains.diagnoses), Provenance.of(self.measure)
+        is_declined = chosen is None and signature is not None
+        if is_declined and has_signature(self._names(), self.standardizer_.mean, known):
+            warnings.warn(
+                f"{list(domains.diagnoses)} are not known as stages of Alzheimer's disease, so its "
+                "signature is not used. Give `signature` (--signature) as alzheimer, or as none.",
+                SignatureWarning,
+                stacklevel=2,
+            )
         weights = signature_weights(
             chosen, self._names(), self.measures_, known, self.representation_, X
         )

@@ -29,6 +29,7 @@ _USUAL_RANK = {name: rank for rank, names in enumerate(_USUAL_STAGES) for name i
 # Their letters alone, with names that say the disease but have no rank. Numbers have no letters.
 _CONTINUUM = {name.replace("-", "") for name in _USUAL_RANK} | {"", "true", "false", "cdr"}
 _CONTINUUM |= {"alzheimer", "alzheimers", "converted", "cu", "scd", "amci", "normal", "healthy"}
+_CONTINUUM |= {"cmci", "ncmci", "mciad", "addementia", "demented", "nondemented"}
 # The orders that are certain. That of early MCI and progressive MCI, for example, is not.
 _SURE_STEP = (0, 1, 2, 2, 2, 3)
 _OF_ONSET = ("emci", "e-mci", "lmci", "l-mci")

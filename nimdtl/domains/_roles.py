@@ -22,6 +22,10 @@ def as_names(names: Any) -> list[Any]:
     return [] if names is None else [names] if isinstance(names, str) else list(names)
 
 
+def _plain(name: Any, role: str) -> Any:
+    return split_feature(name)[1] if modality_of(name) == role else name
+
+
 def _distinct(names: Iterable[Any], without: Iterable[Any] = ()) -> tuple[Any, ...]:
     taken = set(without)
     return tuple(name for name in dict.fromkeys(names) if name not in taken)
@@ -49,7 +53,8 @@ class Roles:
                 "`confounds` and `clinical` are lists of column names, and `site` is one name. "
                 "Put the values in X."
             )
-        return cls() | cls((), tuple(as_names(clinical)), tuple(as_names(confounds)), site)
+        plain = tuple(_plain(name, CONFOUND) for name in as_names(confounds))
+        return cls() | cls((), tuple(as_names(clinical)), plain, _plain(site, SITE))
 
     @classmethod
     def in_names(cls, columns: Iterable[Any]) -> Self:

@@ -23,7 +23,8 @@ class Quantity(NamedTuple):
 
 
 # Patterns match a whole name in lower case, with single spaces between its words.
-_AGE = Quantity(r"(nacc|pt)?ageb?|age (at ?\w+|(in )?y(ea)?rs)", ((1, 120),))
+# Years and months.
+_AGE = Quantity(r"(nacc|pt)?ageb?|age (at ?\w+|(in )?y(ea)?rs)", ((1, 120), (600, 1320)))
 _SEX = Quantity(r"(pt|nacc)?(sex|gender)|m f|male|female", ((0, 2),))
 # mL, litres and mm³.
 _HEAD_SIZE = Quantity(

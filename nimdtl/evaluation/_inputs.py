@@ -97,7 +97,7 @@ def find_sources(
     for name, reader in readers.items():
         key = joblib.hash(reader and _with_settings(reader, **_SETTINGS_WITHOUT_EFFECT))
         if key not in described:
-            # Each cohort has its own regions, which `_stack` matches by name.
+            # Each cohort has its own regions, which are matched by name.
             named = replace(roles, regions=())
             cohorts = [as_cohort(*one, roles=named, masker=reader) for one in given]
             _refuse_proxies(X, cohorts[0])
@@ -129,7 +129,7 @@ def read_inputs(
             for other in measured[1:]:
                 refuse_displaced(other, own.making)
             known = own.provenance | stated
-            table = _screened(_stack([cohort.table for cohort in measured]), len(own), known)
+            table = _screened(measured, known)
             numbers = measured[0].regions.select_dtypes("number")
             read[id(cohorts)] = Input(table, numbers.columns.tolist(), masker, measured, known)
         # Models share one table where they can, so that workers get it once.
@@ -138,15 +138,22 @@ def read_inputs(
     return inputs
 
 
-def _screened(table: pd.DataFrame, n_own: int, known: Provenance) -> pd.DataFrame:
+def _screened(cohorts: list[Cohort], known: Provenance) -> pd.DataFrame:
     """Apply the rule for values once, for all folds. An external cohort's sites may be new."""
-    training, external = table.iloc[:n_own], table.iloc[n_own:]
-    screen = Screen.fit(training, known)
-    training = screen.read(training).accepted()
-    if external.empty:
+    own, external = cohorts[0].table, cohorts[-1]
+    screen = Screen.fit(own, known)
+    training = screen.read(own).accepted()
+    if len(cohorts) == 1:
         return training
-    external = screen.check_batch(external, "`external` (--external)", any_site=True).accepted()
-    return pd.concat([training, external])
+    other = screen.renamed(external.table, external.provenance)
+    other = other.rename(columns=respellings(other, own))
+    if differing := own.columns.symmetric_difference(other.columns, sort=False).tolist():
+        raise ValueError(
+            f"The external cohort's columns differ from the training cohort's, in "
+            f"{differing[:5]}. Extract both with the same atlas, and give the same columns."
+        )
+    batch = screen.check_batch(_typed_as(own, other), "`external` (--external)", any_site=True)
+    return pd.concat([training, batch.accepted()])
 
 
 def _is_masker(part: Any) -> bool:
@@ -159,20 +166,6 @@ def _with_settings(masker: Any, **settings: Any) -> Any:
     for part in parts_of(masker):
         part.set_params(**{key: settings[key] for key in settings.keys() & part.get_params(False)})
     return masker
-
-
-def _stack(tables: list[pd.DataFrame]) -> pd.DataFrame:
-    own, *others = tables
-    others = [other.rename(columns=respellings(other, own)) for other in others]
-    for other in others:
-        if differing := own.columns.symmetric_difference(other.columns, sort=False).tolist():
-            raise ValueError(
-                f"The external cohort's columns differ from the training cohort's, in "
-                f"{differing[:5]}. Extract both with the same atlas, and give the same columns."
-            )
-    if not others:
-        return own
-    return pd.concat([own, *(_typed_as(own, other) for other in others)])
 
 
 def _typed_as(own: pd.DataFrame, other: pd.DataFrame) -> pd.DataFrame:

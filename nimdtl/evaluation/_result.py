@@ -109,8 +109,10 @@ class Comparison(Results):
     cohort : DataFrame
         For each row of `features`: ``participant_id``, ``diagnosis``, ``side`` of the target
         (-1, +1, or 0 outside it), whether it is ``external``, and whether it was ``tested``.
-    target : Contrast
-        Its ``classes`` are the negative and the positive one.
+    task : Task
+        What was predicted. The ``classes`` of its `target` are the negative and the positive one.
+    roles : dict
+        By model: its description, and whether it borrows.
     settings : dict
         The protocol, seed, models and versions, as in ``run.json``.
     masker : masker, optional

@@ -11,7 +11,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nimdtl._features import UNKNOWN, Provenance, column_measures, may_be_absent, size_limits
+from nimdtl._features import (
+    NO_LIMITS,
+    UNKNOWN,
+    Provenance,
+    column_measures,
+    may_be_absent,
+    size_limits,
+    structure_of,
+)
 from nimdtl._utils.feature_names import CLINICAL, CONFOUND, SITE, modality_of
 from nimdtl.domains import ranges_of
 
@@ -161,18 +169,24 @@ def _column_names(model: dict[str, Any]) -> list[str]:
     return _column_names(next(step for step in steps if isinstance(step, dict)))
 
 
-def _from_version_2(value: Any, read_array: ReadArray, is_outer: bool = True) -> Any:
+def _from_version_2(
+    value: Any, read_array: ReadArray, is_outer: bool = True, is_raw: bool = True
+) -> Any:
     """Version 3 has one screen, and the norms, in the outermost estimator."""
     if isinstance(value, list):
-        return [_from_version_2(item, read_array, is_outer) for item in value]
+        return [_from_version_2(item, read_array, is_outer, is_raw) for item in value]
     if not isinstance(value, dict):
         return value
     kind, summaries = value.get("kind"), value.get("summaries", {})
     is_model, is_pipeline = "calibration" in value and "task" in value, kind == "adjusted pipeline"
+    if is_pipeline and "columns" not in _steps(value)[0]:  # Not fitted, in a decoder's settings.
+        return value | {"screen": None, "summaries": {"norms": None}}
     is_screened = is_model or is_pipeline or "adjusted" in _section(value, "columns")
-    screen = _screen(value, read_array) if is_screened and is_outer else None
-    is_outer &= not is_screened
-    record = {key: _from_version_2(item, read_array, is_outer) for key, item in value.items()}
+    screen = _screen(value, read_array, is_raw) if is_screened and is_outer else None
+    is_outer, is_raw = is_outer and not is_screened, is_raw and kind != "pipeline"
+    record = {
+        key: _from_version_2(item, read_array, is_outer, is_raw) for key, item in value.items()
+    }
     if is_screened:
         record["screen"] = screen
     if is_model:
@@ -258,7 +272,7 @@ def _complete_model(record: dict[str, Any], read_array: ReadArray) -> None:
     }
 
 
-def _screen(record: dict[str, Any], read_array: ReadArray) -> dict[str, Any]:
+def _screen(record: dict[str, Any], read_array: ReadArray, is_raw: bool) -> dict[str, Any]:
     """A screen of a model's input, from the means, SDs and categories that its steps kept."""
     steps = _steps(record)
     measures: dict[Any, str] = {}
@@ -297,15 +311,19 @@ def _screen(record: dict[str, Any], read_array: ReadArray) -> dict[str, Any]:
     names = _columns(steps[0])
     only = steps[-1]["settings"].get("modalities")
     only = only["tuple"] if isinstance(only, dict) else only
-    limits = np.tile([[np.nan], [np.nan], [-np.inf], [np.inf]], len(names))
+    limits = np.tile(NO_LIMITS, (len(names), 1)).T.copy()
     for k, name in enumerate(names):
         if name in moments and not (only and modality_of(name) not in only):
             mean, sd = limits[:2, k] = moments[name]
+            limits[4:, k] = mean - 3 * sd, mean + 3 * sd
             known = [(low, high) for low, high in ranges_of(name) if low <= mean <= high]
             if known:
-                limits[2:, k] = known[0]
+                # In a plain pipeline, an earlier step may have adjusted a score beyond its scale.
+                limits[2:4, k] = known[0] if is_raw else NO_LIMITS[2:4]
             elif mean > 2 * sd > 0 and not may_be_absent(name):
-                limits[2:, k] = size_limits(mean, sd)
+                limits[2:4, k] = size_limits(mean, sd)
+                if mean < 5 * sd and not structure_of(name):  # It may be a z-score.
+                    limits[2, k] = -np.inf
     return {
         "kind": "screen",
         "columns": names,

@@ -410,7 +410,7 @@ KINDS = {
             "columns": Field("names", a(list, length="columns")),
             "measures": Field("measures", each(a(str), "columns")),
             "levels": Field("levels", by_name(each(a(str)))),
-            "limits": Field("limits", floats(4, "columns")),
+            "limits": Field("limits", floats(6, "columns")),
         },
     ),
     "scaling": Kind(

@@ -121,7 +121,8 @@ def evaluate_cohort(
         if models is DEFAULT_MODELS:
             models = _DEFAULT_SURVIVAL_MODELS if task.is_timed else DEFAULT_MODELS
             chosen = chosen_signature(protocol.get("signature", "auto"), task.diagnoses)
-            if chosen == "alzheimer" and has_signature(cohort.regions, cohort.provenance):
+            means = cohort.regions.mean().to_numpy(float)
+            if chosen == "alzheimer" and has_signature([*cohort.regions], means, cohort.provenance):
                 models += (SIGNATURE,)
         result = compare(
             models,

@@ -3,16 +3,12 @@
 from copy import copy
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from nimdtl._features import (
     MEASURES,
-    UNKNOWN,
-    column_measures,
     input_names,
     masker_and_estimator,
-    measure_named,
     roles_of,
     screen_of,
 )
@@ -90,17 +86,7 @@ def model_table(
     """The cohort's columns under a model's names, and notes. A modality that nobody has is NaN."""
     names, screen, table = input_names(estimator), screen_of(estimator), cohort.table
     if screen is not None:
-        spellings, own = screen.spellings(table), dict(zip(names, screen.measures, strict=True))
-        columns = list(cohort.provenance.measures)
-        stated_measures = column_measures(columns, np.zeros(len(columns)), cohort.provenance)
-        for column, measure in zip(columns, stated_measures, strict=True):
-            fitted = own.get(spellings.get(column, column), UNKNOWN)
-            stated, wanted = (set(measure_named(one).prefixes) for one in (measure, fitted))
-            if stated and wanted and stated.isdisjoint(wanted):
-                raise ValueError(
-                    f"{column!r} holds {measure}, but the model was fitted on {fitted}."
-                )
-        table = table.rename(columns=spellings)
+        table = screen.renamed(table, cohort.provenance)
     absent = [name for name in names if name not in table and name != optional]
     given = {modality_of(name) for name in roles_of(estimator).regions if name in table}
     lacking = set(map(modality_of, absent))

@@ -9,7 +9,6 @@ from nimdtl import StageTransferClassifier
 from nimdtl._features import least_squares
 from nimdtl.confounds import ComBat, ConfoundRegressor, adjusted
 from nimdtl.datasets import make_cohort
-from nimdtl.exceptions import ImpossibleValueWarning
 from nimdtl.model_selection import target_scorer
 
 
@@ -84,7 +83,7 @@ def test_covariates_in_other_codes_or_units_are_noticed(study):
     assert step.transform(X.assign(sex=X["sex"].str.lower())).equals(step.transform(X))
     with pytest.raises(ValueError, match="'sex' has a value other than"):
         step.transform(X.assign(sex="male"))
-    with pytest.warns(ImpossibleValueWarning, match="age"):
+    with pytest.raises(ValueError, match="age: on another scale"):
         step.transform(X.assign(age=X["age"] * 12))
 
 

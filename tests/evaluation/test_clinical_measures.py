@@ -81,5 +81,5 @@ def test_the_threshold_keeps_its_specificity_although_the_model_overfits():
 
 @pytest.mark.parametrize("setting", [{"prevalence": 20}, {"prevalence": 0}, {"specificity": 1}])
 def test_a_share_must_be_between_0_and_1(cohort, setting):
-    with pytest.raises(ValueError, match="is between 0 and 1"):
+    with pytest.raises(ValueError, match="between 0 and 1"):
         compare("stage", cohort.X, cohort.y, target=TARGET, **setting)

@@ -94,14 +94,20 @@ def test_the_level_of_tau_is_kept_and_that_of_fdg_is_not():
     [
         (("CN", "AD"), "auto", "alzheimer"),
         ((0, 0.5), "auto", "alzheimer"),
-        (("control", "HD"), "auto", None),
-        (("control", "PD-MCI"), "auto", None),
+        (("control", "HD"), None, None),
         (("control", "HD"), "alzheimer", "alzheimer"),
     ],
 )
 def test_another_disease_gets_the_signature_only_if_asked(names, signature, used):
     y = pd.Series(np.tile(names, 16))
     assert fitted(VOLUMES.reset_index(drop=True), y, names, signature=signature).signature_ == used
+
+
+@pytest.mark.parametrize("names", [("control", "HD"), ("control", "PD-MCI")])
+def test_unknown_diagnoses_get_no_signature_and_a_warning(names):
+    with pytest.warns(SignatureWarning, match="--signature"):
+        model = StageTransferClassifier(names).fit(VOLUMES, np.tile(names, 16))
+    assert model.signature_ is None
 
 
 @pytest.mark.parametrize(
@@ -144,3 +150,21 @@ def test_a_model_refuses_a_table_of_another_measure(tmp_path):
     model.predict(RATIOS.add_prefix("fdg__"))
     with pytest.raises(ValueError, match="feature names"):
         model.predict(RATIOS.add_prefix("tau__"))
+
+
+def test_uptake_beside_volumes_is_not_a_volume():
+    volumes = VOLUMES.add_suffix(" volume")
+    names = [*volumes, *RATIOS]
+    for scale in (1, 1000):
+        found = column_measures(names, np.r_[scale * volumes.mean(), RATIOS.mean()], Provenance())
+        assert found == 102 * ["volume"] + 102 * ["unknown"]
+
+
+def test_plain_volumes_are_found_beside_a_plain_thickness():
+    means = {"Left-Hippocampus": 4000, "Left-Amygdala": 1500, "Left-Thalamus": 7000}
+    means |= {"left.entorhinal": 3.2, "left.superior.frontal": 2.6}
+    found = column_measures([*means], np.array([*means.values()]), Provenance())
+    assert found == 3 * ["volume"] + 2 * ["unknown"]
+    totals = np.array([7e3, 4e4, 1e6])
+    found = column_measures(["Hippocampus", "Ventricles", "WholeBrain"], totals, Provenance())
+    assert found == 3 * ["volume"]

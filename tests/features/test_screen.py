@@ -284,3 +284,43 @@ def test_real_people_are_taken_and_other_units_are_not(real_data, small):
             assert sum(map(len, screen.read(new).impossible.values())) <= 0.01 * new.size, name
             for factor in (0, 0.001, 0.1, 1000) if table.shape[1] > 20 else ():
                 assert (screen.read(new * factor).causes != "").all(), (name, factor)
+
+
+def test_some_regions_in_another_unit_are_refused_not_imputed():
+    study = make_cohort(20, 30)
+    model = StageTransferClassifier(study.target).fit(study.X, study.y)
+    rows = study.X[:2].copy()
+    rows.iloc[0, 4:6] *= 1000
+    with pytest.raises(UnlikeTrainingError, match=study.X.columns[4]) as error:
+        model.predict_risk(rows)
+    assert (error.value.causes != "").tolist() == [True, False]
+
+
+def test_a_batch_of_training_patients_is_in_the_same_unit():
+    marker = np.random.default_rng(0).lognormal(0, 0.4, 200) * np.repeat([0.1, 0.7], [175, 25])
+    table = make_cohort(50, 5).X.assign(clinical__ptau217=marker)
+    screen = Screen.fit(table, Provenance())
+    assert (screen.check_batch(table[175:], "them").causes == "").all()
+    with pytest.raises(ValueError, match="ptau217: on another scale"):
+        screen.check_batch(table.assign(clinical__ptau217=20 * marker), "them")
+
+
+@pytest.mark.parametrize(
+    ("name", "training", "value", "is_impossible"),
+    [
+        ("MMSE", np.arange(11, 31), 41.5, True),
+        ("MMSE", np.arange(11, 31), -2.5, True),
+        ("MMSE", np.arange(11, 31) + 0.37, 30.6, False),  # Adjusted by an earlier step.
+        ("forgetting", np.arange(-1, 19) % 13 - 1, -1, False),
+    ],
+)
+def test_the_ends_of_a_score(name, training, value, is_impossible):
+    table = make_cohort(5, 5).X.assign(**{f"clinical__{name}": training})
+    row = table[:1].assign(**{f"clinical__{name}": value})
+    assert bool(Screen.fit(table, Provenance()).read(row).impossible) == is_impossible
+
+
+def test_age_in_months_is_another_unit():
+    table = make_cohort(5, 5).X.assign(clinical__age=np.linspace(60, 90, 20))
+    found = Screen.fit(table, Provenance()).read(table[:2].assign(clinical__age=[840, 999]))
+    assert (found.causes != "").tolist() == [True, False]

@@ -91,6 +91,7 @@ def test_stored_files_outlast_a_new_argument_and_new_private_names(tmp_path):
 def test_a_stored_model_has_todays_rule_for_values(version):
     name = "fit-stage" if version == "v2" else "adjusted"
     model, rows = load_model(STORED[f"{version}/{name}"]), pd.read_csv(FOLDER / "rows.csv")
+    rows = rows.loc[:, :"site"]
     for wrong in (
         rows.assign(site="elsewhere"),
         rows.assign(sex="x"),
