@@ -7,19 +7,16 @@ A value is a JSON scalar, a list, ``{tag: contents}`` for other plain data, or a
 import io
 import json
 import math
-import tokenize
 import zipfile
-import zlib
 from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-import deflate
 import nibabel as nib
 import numpy as np
 import pandas as pd
-from nibabel.spatialimages import HeaderDataError, SpatialImage
+from nibabel.spatialimages import SpatialImage
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
@@ -212,23 +209,6 @@ MAX_BYTES = 2**31
 _NPY_HEADER = 128
 _FORMAT = "nimdtl model"
 _DOCUMENT = "model.json"
-_DAMAGE = (
-    zipfile.BadZipFile,
-    zlib.error,
-    deflate.DeflateError,
-    tokenize.TokenError,
-    HeaderDataError,
-    ArithmeticError,
-    EOFError,
-    OSError,
-    LookupError,
-    AttributeError,
-    SyntaxError,
-    TypeError,
-    ValueError,
-    MemoryError,
-    RuntimeError,
-)
 
 
 def save_model(model: Any, path: PathLike) -> None:
@@ -351,7 +331,7 @@ def load_model(path: PathLike) -> Any:
             if version <= FORMAT_VERSION:
                 read_array = cache(partial(_read_array, archive))
                 return _decode(migrate(document["model"], version, read_array), read_array)
-    except _DAMAGE as error:
+    except Exception as error:  # Damage can show as any error of any library that reads a part.
         cause = f"{error} is missing or unknown" if isinstance(error, KeyError) else error
         raise ValueError(
             f"{path} is not a nimdtl model, or is truncated or damaged ({cause}). "

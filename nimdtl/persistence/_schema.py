@@ -181,12 +181,9 @@ def _unfitted(masker: Any) -> Any:
 
 def model_settings(model: Any) -> dict[str, Any]:
     """A model's `measure` as plain data. The rest of a cohort's record is among its fields."""
-    known = model.measure
-    return (
-        {"measure": known.default or known.measures or None}
-        if isinstance(known, Provenance)
-        else {}
-    )
+    if not isinstance(model.measure, Provenance):
+        return {}
+    return {"measure": model.measure.default or model.measure.measures or None}
 
 
 # Tests of several fields together
@@ -219,6 +216,16 @@ def _codes_its_covariates(adjuster: Any) -> None:
     require(codes == len(coding.mean) == len(adjuster.coef_), "the covariates' numbers differ")
 
 
+def _named(**fields: Check | Field) -> dict[str, Field]:
+    """Fields by name. One that is given as its check alone lives in the attribute of that name."""
+    return {key: one if isinstance(one, Field) else Field(key, one) for key, one in fields.items()}
+
+
+def _learnt(section: str, **checks: Check) -> dict[str, Field]:
+    """Fields of one section, each of which lives in the fitted attribute ``NAME_``."""
+    return {f"{section}.{key}": Field(f"{key}_", check) for key, check in checks.items()}
+
+
 # Fields that several kinds share
 
 _TEXT = or_none(a(str))
@@ -248,22 +255,13 @@ _MODEL |= {
     "calibration.line": Field("calibration_", each(number, 2)),
     "summaries.stages": Field("stage_scores_", or_none(by_name(each(number, 3)))),
 }
-_CLASSIFIER = _MODEL | _CLASSES
-_CLASSIFIER |= {
-    "calibration.prior": Field("prior_", number),
-    "calibration.prevalence": Field("prevalence_", or_none(number)),
-}
-_SURVIVAL = _MODEL | {
-    "task.at_risk": Field("at_risk_", each(label)),
-    "task.months": Field("months_", each(number)),
-    "calibration.hazard": Field("hazard_", a(Hazard)),
-}
-_STAGE = {
-    "summaries.signature_share": Field("signature_share_", number),
-    "summaries.transfer": Field("transfer_", number),
-    "summaries.transfer_posterior": Field("transfer_posterior_", a(pd.Series)),
-    "summaries.weight_sd": Field("weight_std_", floats("features")),
-}
+_CLASSIFIER = _MODEL | _CLASSES | _learnt("calibration", prior=number, prevalence=or_none(number))
+_SURVIVAL = _MODEL | _learnt("task", at_risk=each(label), months=each(number))
+_SURVIVAL |= _learnt("calibration", hazard=a(Hazard))
+_STAGE = _learnt(
+    "summaries", signature_share=number, transfer=number, transfer_posterior=a(pd.Series)
+)
+_STAGE |= {"summaries.weight_sd": Field("weight_std_", floats("features"))}
 _AUXILIARY = {"task.auxiliary": Field("auxiliary_", each(a(Contrast)))}
 _SUPPORT = {"columns.selected": Field("support_", array("b", "features"))}
 _SEARCH = _AUXILIARY | _SUPPORT | {"summaries.candidates": Field("candidates_", a(pd.DataFrame))}
@@ -272,12 +270,13 @@ _RIDGE = {"summaries.alpha": Field("alpha_", number)}
 _TUNED = {"summaries.best_params": Field("best_params_", a(dict))}
 _SELECTOR = _ON_COHORT | _SUPPORT
 _SPARSE_SELECTOR = _SELECTOR | _AUXILIARY
-_SPARSE_SELECTOR |= {
-    "summaries.coef": Field("coef_", floats("tasks", "features")),
-    "summaries.dual_gap": Field("dual_gap_", number),
-    "summaries.n_iter": Field("n_iter_", number),
-    "summaries.alpha_similarity": Field("alpha_similarity_", a(float, dict)),
-}
+_SPARSE_SELECTOR |= _learnt(
+    "summaries",
+    coef=floats("tasks", "features"),
+    dual_gap=number,
+    n_iter=number,
+    alpha_similarity=a(float, dict),
+)
 _ADJUSTER = _SCREEN | {
     "columns.count": Field("n_features_in_", size_of("columns")),
     "columns.names": Field("feature_names_in_", array("O", "columns"), sometimes=True),
@@ -295,11 +294,11 @@ _DECODER = {
     "summaries.coef": Field("coef_", floats(1, "regions")),
     "summaries.intercept": Field("intercept_", floats(1)),
 }
-_EXPANSION = {
-    "rows": Field("rows", floats("rows", "features")),
-    "dual_coef": Field("dual_coef", floats("rows")),
-    "intercept": Field("intercept", number),
-}
+_EXPANSION = {"rows": floats("rows", "features"), "dual_coef": floats("rows"), "intercept": number}
+
+
+def _plain(cls: type, **fields: Check | Field) -> Kind:
+    return Kind(cls, _named(**fields))
 
 
 def _classifier(cls: type, fields: dict[str, Field]) -> Kind:
@@ -324,33 +323,23 @@ KINDS = {
     # Scans to regions
     "atlas": Kind(
         atlases.Atlas,
-        {
-            "name": Field("name", a(str)),
-            "ids": Field("ids", each(a(int), "regions")),
-            "regions": Field("regions", each(a(str), "regions")),
-            "shape": Field("shape", each(a(int), 3)),
-            "affine": Field("affine", floats(4, 4)),
-            "voxels": Field("packed", array("u", "bytes")),
-        },
+        _named(
+            name=a(str),
+            ids=each(a(int), "regions"),
+            regions=each(a(str), "regions"),
+            shape=each(a(int), 3),
+            affine=floats(4, 4),
+            voxels=Field("packed", array("u", "bytes")),
+        ),
         verify=_atlas_unpacks,
     ),
-    "making": Kind(
+    "making": _plain(
         maskers.Making,
-        {
-            "modality": Field("modality", _TEXT),
-            "modulation": Field("modulation", _TEXT),
-            "reference": Field("reference", _TEXT),
-            "smoothing": Field("smoothing", _TEXT),
-            "pipeline": Field("pipeline", _TEXT),
-            "version": Field("version", _TEXT),
-            "space": Field("space", _TEXT),
-            "reconstruction": Field("reconstruction", _TEXT),
-            "correction": Field("correction", _TEXT),
-            "mark": Field("mark", _TEXT),
-            "measure": Field("measure", _TEXT),
-            "appearance": Field("appearance", or_none(each(number, 4))),
-            "spread": Field("spread", or_none(each(number, 4))),
-        },
+        **dict.fromkeys(("modality", "modulation", "reference", "smoothing", "pipeline"), _TEXT),
+        **dict.fromkeys(("version", "space", "reconstruction", "correction", "mark"), _TEXT),
+        measure=_TEXT,
+        appearance=or_none(each(number, 4)),
+        spread=or_none(each(number, 4)),
     ),
     "tissue masker": _masker(maskers.GMMasker, {}, "measure"),
     "fdg masker": _masker(
@@ -396,41 +385,30 @@ KINDS = {
         {key: field for key, field in _ADJUSTER.items() if key != "adjustment.coef"},
         ("categorical",),
     ),
-    "coding": Kind(
-        Coding,
-        {
-            "levels": Field("levels", by_name(or_none(each(a(str))))),
-            "mean": Field("mean", floats("codes")),
-            "scale": Field("scale", floats("codes")),
-        },
+    "coding": _plain(
+        Coding, levels=by_name(or_none(each(a(str)))), mean=floats("codes"), scale=floats("codes")
     ),
-    "screen": Kind(
+    "screen": _plain(
         Screen,
-        {
-            "columns": Field("names", a(list, length="columns")),
-            "measures": Field("measures", each(a(str), "columns")),
-            "levels": Field("levels", by_name(each(a(str)))),
-            "limits": Field("limits", floats(4, "columns")),
-        },
+        columns=Field("names", a(list, length="columns")),
+        measures=each(a(str), "columns"),
+        levels=by_name(each(a(str))),
+        limits=floats(4, "columns"),
     ),
-    "scaling": Kind(
+    "scaling": _plain(
         Standardizer,
-        {
-            "mean": Field("mean", floats("features")),
-            "inverse_sd": Field("inverse_scale", floats("features")),
-            "loadings": Field("loadings", floats("features", "factors")),
-            "unique_variance": Field("unique_variance", floats("features")),
-        },
+        mean=floats("features"),
+        inverse_sd=Field("inverse_scale", floats("features")),
+        loadings=floats("features", "factors"),
+        unique_variance=floats("features"),
     ),
-    "representation": Kind(
+    "representation": _plain(
         Representation,
-        {
-            "floor": Field("floor", floats("features")),
-            "scaling": Field("scaling", a(Standardizer)),
-            "levels": Field("levels", floats("sets", "features")),
-            "removed": Field("removed", floats("sets", "features")),
-            "rescale": Field("rescale", floats("features")),
-        },
+        floor=floats("features"),
+        scaling=a(Standardizer),
+        levels=floats("sets", "features"),
+        removed=floats("sets", "features"),
+        rescale=floats("features"),
     ),
     "site adapter": Kind(
         adaptation.SiteAdapter,
@@ -460,36 +438,27 @@ KINDS = {
             "limits": Field("limits", each(a(str))),
         },
     ),
-    "norms": Kind(
+    "norms": _plain(
         Norms,
-        {
-            "stage": Field("stage", each(label)),
-            "people": Field("n_people", a(int)),
-            "regions": Field("regions", a(list, length="regions")),
-            "logged": Field("logged", array("b", "regions")),
-            "coding": Field("coding", or_none(a(Coding))),
-            "coef": Field("coef", floats("terms", "regions")),
-            "inverse_gram": Field("inverse_gram", floats("terms", "terms")),
-            "sd": Field("sd", floats("regions")),
-            "dof": Field("dof", floats("regions")),
-            "steps_after": Field("steps_after", a(int)),
-        },
+        stage=each(label),
+        people=Field("n_people", a(int)),
+        regions=a(list, length="regions"),
+        logged=array("b", "regions"),
+        coding=or_none(a(Coding)),
+        coef=floats("terms", "regions"),
+        inverse_gram=floats("terms", "terms"),
+        sd=floats("regions"),
+        dof=floats("regions"),
+        steps_after=a(int),
     ),
     # Classifiers
-    "contrast": Kind(
-        Contrast,
-        {"negative": Field("negative", each(label)), "positive": Field("positive", each(label))},
-    ),
+    "contrast": _plain(Contrast, negative=each(label), positive=each(label)),
     "stage": _classifier(classifiers.StageTransferClassifier, _STAGE),
     "mdtl": _classifier(classifiers.MDTLClassifier, _MDTC),
     "mdtc": _classifier(classifiers.MDTCClassifier, _MDTC),
     "ot": _classifier(
         classifiers.OTTransferClassifier,
-        _SEARCH
-        | {
-            "summaries.strength": Field("strength_", number),
-            "summaries.auxiliary_weight": Field("auxiliary_weight_", number),
-        },
+        _SEARCH | _learnt("summaries", strength=number, auxiliary_weight=number),
     ),
     "target-only": _classifier(baselines.TargetOnlyClassifier, _RIDGE),
     "signature": _classifier(baselines.SignatureClassifier, {}),
@@ -510,11 +479,7 @@ KINDS = {
     # Time to conversion
     "hazard": Kind(
         Hazard,
-        {
-            "months": Field("months", floats("conversions")),
-            "cumulative": Field("cumulative", floats("conversions")),
-            "last": Field("last", number),
-        },
+        _named(months=floats("conversions"), cumulative=floats("conversions"), last=number),
         verify=_hazard_rises,
     ),
     "stage survival": _survival(classifiers.StageTransferSurvival, _STAGE),
@@ -523,123 +488,82 @@ KINDS = {
     # Selectors
     "anova": Kind(
         feature_selection.AnovaSelector,
-        _SELECTOR
-        | {
-            "summaries.scores": Field("scores_", floats("features")),
-            "summaries.pvalues": Field("pvalues_", floats("features")),
-        },
+        _SELECTOR | _learnt("summaries", scores=floats("features"), pvalues=floats("features")),
     ),
     "mdtfs": Kind(
         feature_selection.MDTFSSelector,
         _SPARSE_SELECTOR
-        | {
-            "summaries.alpha_l1": Field("alpha_l1_", number),
-            "summaries.alpha_l21": Field("alpha_l21_", number),
-            "summaries.alpha_manifold": Field("alpha_manifold_", number),
-        },
+        | _learnt("summaries", alpha_l1=number, alpha_l21=number, alpha_manifold=number),
     ),
     "rmltfl": Kind(
         feature_selection.RMLTFLSelector,
         _SPARSE_SELECTOR
-        | {
-            "summaries.alpha_features": Field("alpha_features_", a(float, dict)),
-            "summaries.alpha_tasks": Field("alpha_tasks_", a(float, dict)),
-            "summaries.shared_coef": Field("shared_coef_", floats("tasks", "features")),
-            "summaries.task_coef": Field("task_coef_", floats("tasks", "features")),
-            "summaries.tasks": Field("tasks_", a(pd.DataFrame)),
-            "summaries.kept_tasks": Field("kept_tasks_", each(a(Contrast))),
-        },
+        | _learnt(
+            "summaries",
+            alpha_features=a(float, dict),
+            alpha_tasks=a(float, dict),
+            shared_coef=floats("tasks", "features"),
+            task_coef=floats("tasks", "features"),
+            tasks=a(pd.DataFrame),
+            kept_tasks=each(a(Contrast)),
+        ),
     ),
     # Scorers, and their parts
-    "linear scorer": Kind(
-        LinearScorer,
-        {"coef": Field("coef", floats("features")), "intercept": Field("intercept", number)},
-    ),
-    "kernel": Kind(
+    "linear scorer": _plain(LinearScorer, coef=floats("features"), intercept=number),
+    "kernel": _plain(
         Kernel,
-        {
-            "function": Field("kind", one_of("linear", "poly", "rbf")),
-            "gamma": Field("gamma", number),
-            "degree": Field("degree", number),
-            "columns": Field("columns", or_none(array("iu", "columns"))),
-        },
+        function=Field("kind", one_of("linear", "poly", "rbf")),
+        gamma=number,
+        degree=number,
+        columns=or_none(array("iu", "columns")),
     ),
-    "kernel scorer": Kind(KernelScorer, _EXPANSION | {"kernel": Field("kernel", function)}),
-    "multi-kernel scorer": Kind(
+    "kernel scorer": _plain(KernelScorer, **_EXPANSION, kernel=function),
+    "multi-kernel scorer": _plain(
         MultiKernelScorer,
-        _EXPANSION
-        | {
-            "kernels": Field("kernels", each(function, "kernels")),
-            "weights": Field("weights", floats("kernels")),
-        },
+        **_EXPANSION,
+        kernels=each(function, "kernels"),
+        weights=floats("kernels"),
     ),
-    "stump scorer": Kind(
+    "stump scorer": _plain(
         StumpScorer,
-        {
-            "features": Field("features", array("iu", "stumps")),
-            "thresholds": Field("thresholds", floats("stumps")),
-            "votes": Field("votes", floats("stumps")),
-        },
+        features=array("iu", "stumps"),
+        thresholds=floats("stumps"),
+        votes=floats("stumps"),
     ),
-    "sum scorer": Kind(
-        SumScorer,
-        {
-            "parts": Field("parts", each(function, "parts")),
-            "weights": Field("weights", floats("parts")),
-        },
-    ),
-    "vote scorer": Kind(
-        classifiers.VoteScorer,
-        {
-            "bags": Field("bags", each(function)),
-            "calibration": Field("calibration", each(number, 2)),
-            "hard": Field("hard", a(bool)),
-        },
+    "sum scorer": _plain(SumScorer, parts=each(function, "parts"), weights=floats("parts")),
+    "vote scorer": _plain(
+        classifiers.VoteScorer, bags=each(function), calibration=each(number, 2), hard=a(bool)
     ),
     "classifier scorer": Kind(classifiers.EstimatorScorer, {"model": Field("estimator", fitted)}),
     "column scorer": Kind(
         ColumnScorer,
-        {"selected": Field("kept", array("b", "columns")), "scorer": Field("scorer", function)},
+        _named(selected=Field("kept", array("b", "columns")), scorer=function),
         selects=True,
     ),
     "routed scorer": Kind(
         classifiers.TransportedScorer,
-        {
-            "route": Field("transform", function),
-            "scorer": Field("scorer", function),
-            "offset": Field("offset", number),
-        },
+        _named(route=Field("transform", function), scorer=function, offset=number),
         selects=True,
     ),
     "route": Kind(
         classifiers.RowTransform,
-        {
-            "selected": Field("support", array("b", "columns")),
-            "map": Field("map", or_none(function)),
-            "strength": Field("strength", number),
-        },
+        _named(
+            selected=Field("support", array("b", "columns")), map=or_none(function), strength=number
+        ),
         selects=True,
     ),
-    "linear map": Kind(
-        transport.LinearMap,
-        {
-            "matrix": Field("matrix", floats("features", "features")),
-            "offset": Field("offset", floats("features")),
-        },
+    "linear map": _plain(
+        transport.LinearMap, matrix=floats("features", "features"), offset=floats("features")
     ),
-    "entropic map": Kind(
+    "entropic map": _plain(
         transport.EntropicMap,
-        {
-            "destinations": Field("destinations", floats("rows", "features")),
-            "log_weights": Field("log_weights", floats("rows")),
-            "temperature": Field("temperature", number),
-        },
+        destinations=floats("rows", "features"),
+        log_weights=floats("rows"),
+        temperature=number,
     ),
-    "nearest map": Kind(
+    "nearest map": _plain(
         transport.NearestMap,
-        {
-            "origins": Field("origins", floats("rows", "features")),
-            "displacements": Field("displacements", floats("rows", "features")),
-        },
+        origins=floats("rows", "features"),
+        displacements=floats("rows", "features"),
     ),
 }
