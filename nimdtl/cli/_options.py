@@ -29,20 +29,28 @@ def add_list(group: Any, flag: str, metavar: str, text: str) -> None:
     add_option(group, flag, metavar, text, nargs="+", action="extend")
 
 
+def add_number(group: Any, flag: str, metavar: Any, text: str, **settings: Any) -> None:
+    """Add an option that takes a real number."""
+    add_option(group, flag, metavar, text, type=float, **settings)
+
+
+def add_count(group: Any, flag: str, text: str, least: int = 0, default: int | None = None) -> None:
+    """Add an option that takes a whole number."""
+    add_option(group, flag, "N", text, type=at_least(least), default=default)
+
+
+def add_flag(group: Any, flag: str, text: str) -> None:
+    """Add an option that takes no value."""
+    group.add_argument(flag, action="store_true", help=text)
+
+
 def add_output(
     parser: argparse.ArgumentParser, what: str, default: str | None = None, *, required: bool = True
 ) -> None:
     """Add --out and --overwrite."""
-    add_option(
-        parser,
-        "--out",
-        "PATH",
-        what,
-        type=Path,
-        default=default,
-        required=required and default is None,
-    )
-    parser.add_argument("--overwrite", action="store_true", help="replace earlier results")
+    required = required and default is None
+    add_option(parser, "--out", "PATH", what, type=Path, default=default, required=required)
+    add_flag(parser, "--overwrite", "replace earlier results")
 
 
 def add_jobs(parser: argparse.ArgumentParser) -> None:
@@ -55,9 +63,9 @@ def add_jobs(parser: argparse.ArgumentParser) -> None:
         type=lambda text: -1 if text == "-1" else at_least(1)(text),
         default=-1,
     )
-    parser.add_argument("--quiet", action="store_true", help="show no progress")
+    add_flag(parser, "--quiet", "show no progress")
 
 
 def add_seed(group: Any) -> None:
     """Add --seed."""
-    add_option(group, "--seed", "N", "the random seed", type=at_least(0), default=0)
+    add_count(group, "--seed", "the random seed", default=0)

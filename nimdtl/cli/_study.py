@@ -5,7 +5,7 @@ import re
 import sys
 from typing import TYPE_CHECKING, Any
 
-from nimdtl.cli._options import add_jobs, add_list, add_option
+from nimdtl.cli._options import add_flag, add_jobs, add_list, add_number, add_option
 
 if TYPE_CHECKING:
     from nimdtl.cohort import Cohort
@@ -75,14 +75,9 @@ def add_sources(parser: argparse.ArgumentParser, *, tables: bool = True) -> None
         )
     add_option(group, "--volume-ids", "FILE", "the ids in a 4D map, one per line")
     add_keys(group)
-    text = "ids such as F1_1 and F1_2 are different people, not visits"
-    group.add_argument("--distinct-ids", action="store_true", help=text)
-    group.add_argument(
-        "--complete", action="store_true", help="leave out people who lack a modality"
-    )
-    group.add_argument(
-        "--skip-bad-scans", action="store_true", help="leave out unusable scans, and list them"
-    )
+    add_flag(group, "--distinct-ids", "ids such as F1_1 and F1_2 are different people, not visits")
+    add_flag(group, "--complete", "leave out people who lack a modality")
+    add_flag(group, "--skip-bad-scans", "leave out unusable scans, and list them")
 
 
 def add_masking(parser: argparse.ArgumentParser) -> None:
@@ -108,14 +103,12 @@ def add_masking(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         default=["auto"],
     )
-    group.add_argument(
+    add_flag(
+        group,
         "--all-regions",
-        action="store_true",
-        help="keep the ventricles, the optic chiasm and the reference as FDG features",
+        "keep the ventricles, the optic chiasm and the reference as FDG features",
     )
-    group.add_argument(
-        "--no-check-scans", action="store_true", help="accept scans that look misplaced or wrong"
-    )
+    add_flag(group, "--no-check-scans", "accept scans that look misplaced or wrong")
 
 
 def add_task(parser: argparse.ArgumentParser) -> Any:
@@ -171,15 +164,13 @@ def add_task(parser: argparse.ArgumentParser) -> Any:
 def add_months(group: Any, purpose: str) -> None:
     """Add --months."""
     text = f"for the time to conversion: {purpose} (default: up to three whole years)"
-    add_option(group, "--months", "MONTH", text, nargs="+", type=float)
+    add_number(group, "--months", "MONTH", text, nargs="+")
 
 
 def add_running(parser: argparse.ArgumentParser) -> None:
     """Add the options that say where the work is done."""
     add_jobs(parser)
-    parser.add_argument(
-        "--dry-run", action="store_true", help="show how the study is read, and write nothing"
-    )
+    add_flag(parser, "--dry-run", "show how the study is read, and write nothing")
     add_option(parser, "--scheduler", "ADDRESS", "work on this Dask cluster")
     add_option(parser, "--cache", "FOLDER", "keep each scan's regions for other runs")
 
@@ -201,9 +192,9 @@ def _by_modality(tables: list[str]) -> Any:
     return named or tables
 
 
-def joining(args: argparse.Namespace) -> dict[str, Any]:
-    """Return the arguments of `read_cohort` that say how rows are joined, and which are read."""
-    given = {name: getattr(args, name) for name in _READING if name in args}
+def reading(args: argparse.Namespace) -> dict[str, Any]:
+    """Return the arguments of `read_cohort`: the sources, how they are joined, and what is read."""
+    given = sources(args) | {name: getattr(args, name) for name in _READING if name in args}
     if getattr(args, "missing", None):
         given["missing"] = [code for code in args.missing if code != "none"]
     return given
@@ -213,7 +204,7 @@ def read_study(args: argparse.Namespace) -> "Cohort":
     """Read the cohort that the options describe."""
     from nimdtl.cohort import read_cohort
 
-    return read_cohort(args.participants, **sources(args), **joining(args))
+    return read_cohort(args.participants, **reading(args))
 
 
 def print_opening(
@@ -248,18 +239,27 @@ def masker(args: argparse.Namespace, cohort: "Cohort") -> Any:
     )
 
 
-def running(args: argparse.Namespace) -> dict[str, Any]:
-    """Return the arguments that every workflow takes."""
-    return {
-        "skip_bad": args.skip_bad_scans,
-        "overwrite": args.overwrite,
-        "cache": args.cache,
-        "scheduler": args.scheduler,
-        "n_jobs": args.n_jobs,
-        "verbose": shows_progress(args),
+def learning(args: argparse.Namespace, cohort: "Cohort") -> dict[str, Any]:
+    """Return the arguments that `evaluate_cohort` and `fit_cohort` share."""
+    return running(args) | {
+        "target": args.target,
+        "stages": args.stages,
+        "signature": None if args.signature == "none" else args.signature,
+        "random_state": args.seed,
+        "masker": masker(args, cohort),
     }
 
 
-def shows_progress(args: argparse.Namespace) -> int:
-    """Return 1, unless the user asked for quiet or the bars would only fill a log."""
-    return int(not args.quiet and sys.stderr.isatty())
+def running(args: argparse.Namespace) -> dict[str, Any]:
+    """Return the arguments that every workflow on a study takes."""
+    return jobs(args) | {
+        "skip_bad": args.skip_bad_scans,
+        "cache": args.cache,
+        "scheduler": args.scheduler,
+    }
+
+
+def jobs(args: argparse.Namespace) -> dict[str, Any]:
+    """Return the arguments for --overwrite, --n-jobs and --quiet. A log gets no progress bars."""
+    verbose = int(not args.quiet and sys.stderr.isatty())
+    return {"overwrite": args.overwrite, "n_jobs": args.n_jobs, "verbose": verbose}

@@ -7,7 +7,7 @@ target's classes, the model is also recalibrated. The training data are not need
 import argparse
 
 from nimdtl.cli import _study
-from nimdtl.cli._options import add_option, add_output
+from nimdtl.cli._options import add_flag, add_option, add_output
 
 EXAMPLE = """nimdtl adapt model.nimdtl local.tsv --diagnosis DX \\
       --gm 'local/mwp1*.nii' --out local.nimdtl"""
@@ -27,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "the controls' diagnoses (default: the model's healthiest stage)",
         nargs="+",
     )
-    which.add_argument("--all-controls", action="store_true", help="treat everyone as a control")
+    add_flag(which, "--all-controls", "treat everyone as a control")
     _study.add_sources(parser)
     _study.add_running(parser)
 
@@ -45,8 +45,7 @@ def run(args: argparse.Namespace) -> None:
         out=args.out,
         dry_run=args.dry_run,
         on_read=lambda cohort: print(cohort, flush=True),
-        **_study.sources(args),
-        **_study.joining(args),
+        **_study.reading(args),
         **_study.running(args),
     )
     if not args.dry_run:

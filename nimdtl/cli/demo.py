@@ -7,7 +7,7 @@ Running it again replaces the earlier demo.
 import argparse
 
 from nimdtl.cli._options import add_jobs, add_output, add_seed
-from nimdtl.cli._study import shows_progress
+from nimdtl.cli._study import jobs
 from nimdtl.cli.evaluate import print_results
 
 EXAMPLE = "nimdtl demo --out demo"
@@ -23,12 +23,6 @@ def run(args: argparse.Namespace) -> None:
     print(f"Simulating scans in {args.out / 'simulated'}, and evaluating on them.", flush=True)
     from nimdtl.workflows import run_demo
 
-    demo = run_demo(
-        args.out,
-        overwrite=args.overwrite,
-        n_jobs=args.n_jobs,
-        random_state=args.seed,
-        verbose=shows_progress(args),
-    )
+    demo = run_demo(args.out, random_state=args.seed, **jobs(args))
     print_results(demo.result, args.out)
     print(f"\n{demo}")

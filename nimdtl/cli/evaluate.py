@@ -8,7 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from nimdtl.cli import _study
-from nimdtl.cli._options import add_list, add_option, add_output, add_seed, at_least
+from nimdtl.cli._options import (
+    add_count,
+    add_list,
+    add_number,
+    add_option,
+    add_output,
+    add_seed,
+    at_least,
+)
 
 EXAMPLE = """nimdtl evaluate participants.tsv --diagnosis DX --target sMCI pMCI \\
       --gm 'vbm/mwp1*.nii' --fdg 'pet/*.nii.gz' --out results"""
@@ -39,37 +47,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a number of folds; 80/20 or 80/10/10 to hold out; or site, to leave out each "
         "--site in turn (default: folds and repeats that suit the cohort's size)",
     )
-    add_option(
+    add_count(
         group,
         "--repeats",
-        "N",
         "how often to repeat the cross-validation (default with --cv: 1)",
-        type=at_least(1),
+        least=1,
     )
-    add_option(
-        group,
-        "--permutations",
-        "N",
-        "test against chance, with N shuffles of the diagnoses",
-        type=at_least(0),
-        default=0,
+    add_count(
+        group, "--permutations", "test against chance, with N shuffles of the diagnoses", default=0
     )
     add_option(group, "--against", "NAME", "compare the others only with this model")
-    add_option(
+    add_number(
         group,
         "--prevalence",
         "P",
         "the share of positives where the model is to be used, for predictive values and the "
         "decision curve (default: the cohort's)",
-        type=float,
     )
-    add_option(
-        group,
-        "--specificity",
-        "P",
-        "also give the sensitivity at this specificity",
-        type=float,
-        default=0.9,
+    add_number(
+        group, "--specificity", "P", "also give the sensitivity at this specificity", default=0.9
     )
     _study.add_months(group, "when to measure the AUC, Brier score and calibration")
     add_seed(group)
@@ -90,8 +86,7 @@ def run(args: argparse.Namespace) -> None:
     with recorded_warnings() as found:
         cohort, external, theirs = _study.read_study(args), None, _study.sources(args, "external_")
         if args.external:
-            sources = _study.sources(args) | theirs
-            external = read_cohort(args.external, **sources, **_study.joining(args))
+            external = read_cohort(args.external, **_study.reading(args) | theirs)
         elif theirs:
             raise ValueError("The external cohort needs its participants table: give --external.")
     if _study.print_opening(args, cohort, external):
@@ -104,12 +99,8 @@ def run(args: argparse.Namespace) -> None:
     result = evaluate_cohort(
         cohort,
         args.out,
-        target=args.target,
-        stages=args.stages,
-        signature=None if args.signature == "none" else args.signature,
         models=args.models or DEFAULT_MODELS,
         external=external,
-        masker=_study.masker(args, cohort),
         atlas=load_atlas(args.atlas, args.lut),
         record={"options": _shareable(args)},
         figure_format=args.figure_format,
@@ -120,8 +111,7 @@ def run(args: argparse.Namespace) -> None:
         prevalence=args.prevalence,
         specificity=args.specificity,
         months=args.months,
-        random_state=args.seed,
-        **_study.running(args),
+        **_study.learning(args, cohort),
     )
     for note in result.notes:
         if note not in cohort.notes and not isinstance(note, WarningNote | ExternalNote):
@@ -147,10 +137,9 @@ def print_results(result: Any, out: Path) -> None:
     print("", *(headline for headline, _ in findings(result)), sep="\n")
     print(f"Report: {out / 'report.html'}\n\n{result.task}, {result.settings['protocol']}")
     width = max(map(len, result.summary.index))
-    measure = result.measure
-    heading = "AUC  " if measure == "auc" else "C-index"
+    heading = "C-index" if result.task.is_timed else "AUC  "
     print(f"{'':{width}}  {heading}  95% interval")
     for name, row in result.summary.iterrows():
         chance = f"  p = {row['p_permutation']:.3g}" if "p_permutation" in row else ""
-        value, low, high = (row[measure + end] for end in ("", "_low", "_high"))
+        value, low, high = (row[result.measure + end] for end in ("", "_low", "_high"))
         print(f"{name:{width}}  {value:<{len(heading)}.3f}  {low:.3f} to {high:.3f}{chance}")

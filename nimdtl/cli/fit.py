@@ -28,16 +28,6 @@ def run(args: argparse.Namespace) -> None:
         return
     from nimdtl.workflows import fit_cohort
 
-    _, fitted_on = fit_cohort(
-        cohort,
-        args.out,
-        target=args.target,
-        stages=args.stages,
-        signature=None if args.signature == "none" else args.signature,
-        model=args.model,
-        random_state=args.seed,
-        masker=_study.masker(args, cohort),
-        **_study.running(args),
-    )
+    _, fitted_on = fit_cohort(cohort, args.out, model=args.model, **_study.learning(args, cohort))
     _study.print_changes(cohort, fitted_on)
     print(f"Wrote the {args.model} model to {args.out}")

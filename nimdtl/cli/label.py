@@ -7,7 +7,7 @@ ADNIMERGE's and OASIS-2's columns are found by name.
 
 import argparse
 
-from nimdtl.cli._options import add_option, add_output
+from nimdtl.cli._options import add_number, add_option, add_output
 from nimdtl.cli._study import add_keys, pooled
 
 EXAMPLE = "nimdtl label ADNIMERGE.csv --horizon 36 --out labels.tsv"
@@ -16,20 +16,14 @@ EXAMPLE = "nimdtl label ADNIMERGE.csv --horizon 36 --out labels.tsv"
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("visits", help="a table with a row per visit")
     add_output(parser, "the table to write, .tsv or .csv")
-    add_option(
-        parser,
-        "--horizon",
-        "MONTHS",
-        "MCI that converts within this time is pMCI",
-        type=float,
-        default=36,
+    add_number(
+        parser, "--horizon", "MONTHS", "MCI that converts within this time is pMCI", default=36
     )
-    add_option(
+    add_number(
         parser,
         "--window",
         "MONTHS",
         "a visit this close to the horizon counts as at the horizon",
-        type=float,
         default=3,
     )
     group = parser.add_argument_group("columns")

@@ -11,7 +11,7 @@ from contextlib import redirect_stdout
 from typing import Any
 
 from nimdtl.cli import _study
-from nimdtl.cli._options import add_option, add_output, at_least
+from nimdtl.cli._options import add_count, add_number, add_option, add_output
 
 EXAMPLE = "nimdtl predict model.nimdtl --gm 'new/mwp1*.nii' --out predictions.tsv"
 
@@ -26,13 +26,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_output(parser, "a table to write (default: print)", required=False)
     add_option(parser, "--pages", "FOLDER", "write a printable page per person, and their z-scores")
-    add_option(parser, "--top", "N", "regions per person", type=at_least(0), default=5)
-    add_option(
+    add_count(parser, "--top", "regions per person", default=5)
+    add_number(
         parser,
         "--prevalence",
         "P",
         "the prevalence of the positive class among the new people (default: as in training)",
-        type=float,
     )
     _study.add_months(parser, "when to give the probability")
     _study.add_sources(parser)
@@ -62,8 +61,7 @@ def run(args: argparse.Namespace) -> int:
         months=args.months,
         dry_run=args.dry_run,
         on_read=show,
-        **_study.sources(args),
-        **_study.joining(args),
+        **_study.reading(args),
         **_study.running(args),
     )
     if args.dry_run:
@@ -77,13 +75,9 @@ def run(args: argparse.Namespace) -> int:
             print(f"{_who(key)}  refused: {cause}", file=sys.stderr)
     else:
         task = classifier_in(load_model(args.model)).task_
-        of = None if task.is_timed else task.name(task.target.positive)
         for key, row in predictions.iterrows():
-            print(
-                _who(key),
-                f"refused: {refused[key]}" if key in refused else _line(row, of),
-                sep="  ",
-            )
+            answer = f"refused: {refused[key]}" if key in refused else _line(row, task)
+            print(f"{_who(key)}  {answer}")
     if args.pages:
         print(f"Wrote a page for each row to {args.pages}", file=stream)
     if refused.empty:
@@ -106,13 +100,14 @@ def _equals(probability: float) -> str:
     return "< 0.001" if probability < 0.5 else "> 0.999"
 
 
-def _line(row: Any, of: str | None) -> str:
+def _line(row: Any, task: Any) -> str:
     pairs = zip(row.filter(like="region_").dropna(), row.filter(like="effect_"), strict=False)
     drivers = ", ".join(f"{region} {effect:+.2f}" for region, effect in pairs)
-    if of is None:
+    if task.is_timed:
         by_month = row.filter(like="probability_").items()
         risks = "  ".join(
             f"P(by month {name.partition('_')[2]}) {_equals(p)}" for name, p in by_month
         )
         return f"{risks}  {drivers}"
+    of = task.name(task.target.positive)
     return f"P({of}) {_equals(row['probability'])}  risk {_equals(row['risk'])}  {drivers}"

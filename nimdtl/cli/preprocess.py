@@ -7,8 +7,15 @@ Needs: pip install "nimdtl[preprocess]"
 
 import argparse
 
-from nimdtl.cli._options import add_jobs, add_option, add_output, add_seed
-from nimdtl.cli._study import shows_progress
+from nimdtl.cli._options import (
+    add_flag,
+    add_jobs,
+    add_number,
+    add_option,
+    add_output,
+    add_seed,
+)
+from nimdtl.cli._study import jobs
 
 EXAMPLE = "nimdtl preprocess --t1 'raw/*_T1w.nii.gz' --pet 'raw/*_pet.nii.gz' --out maps"
 
@@ -30,18 +37,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default="cerebra",
         help="the atlas to warp to each person's scan: a name or a label image (default: cerebra)",
     )
-    add_option(parser, "--pet-fwhm", "MM", "smooth PET", type=float, default=0)
-    add_option(
+    add_number(parser, "--pet-fwhm", "MM", "smooth PET", default=0)
+    add_number(
         parser,
         "--pet-window",
         ("START", "END"),
         "the minutes after injection to average (default: all frames of a static scan)",
         nargs=2,
-        type=float,
     )
-    parser.add_argument(
-        "--fast", action="store_true", help="faster, but less accurate in deep regions"
-    )
+    add_flag(parser, "--fast", "faster, but less accurate in deep regions")
     add_seed(parser)
     add_jobs(parser)
     add_option(parser, "--scheduler", "ADDRESS", "work on this Dask cluster")
@@ -60,10 +64,8 @@ def run(args: argparse.Namespace) -> int:
             pet_fwhm=args.pet_fwhm,
             pet_window=args.pet_window,
             fast=args.fast,
-            overwrite=args.overwrite,
-            n_jobs=args.n_jobs,
             random_state=args.seed,
-            verbose=shows_progress(args),
+            **jobs(args),
         )
     passed = int((table["status"] == "ok").sum())
     print(f"{passed} of {len(table)} passed. Look at each of them in {args.out / QUALITY_PAGE}")

@@ -105,7 +105,6 @@ def run_demo(
             read_cohort(study.folder / "participants.tsv", diagnosis="diagnosis", **scans),
             out,
             target=truth.target,
-            models=DEFAULT_MODELS,
             record={"demo": True, "simulated": True},
             cache=study.drafts,  # Temporary, since the next demo writes new scans.
             overwrite=overwrite,
