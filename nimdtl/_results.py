@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Self, TypedDict
+from typing import Any, Self
 
 import pandas as pd
 
@@ -36,34 +36,6 @@ class ModelRole:
     modalities: tuple[str, ...] = ()
 
 
-class Settings(TypedDict, total=False):
-    """The entries of ``run.json`` that other code reads. A workflow may add its own."""
-
-    diagnosis: Any
-    stages: list[Any] | None
-    protocol: str
-    cv: Any
-    n_repeats: int
-    rotated: bool
-    sites: Any
-    n_folds: int
-    n_permutations: int
-    random_state: int
-    confounds: list[Any]
-    site: Any
-    clinical: list[Any]
-    identical: dict[str, str]
-    added_value: dict[str, Any] | None
-    versions: dict[str, str]
-    simulated: bool
-    # For two classes.
-    specificity: float
-    prevalence: float
-    # For the time to conversion.
-    months: list[float]
-    time_and_event: list[Any]
-
-
 @dataclass(repr=False, eq=False)
 class Results:
     """The data of a `nimdtl.evaluation.Comparison`, which documents each attribute."""
@@ -81,7 +53,7 @@ class Results:
 
     task: Task
     roles: dict[str, ModelRole]
-    settings: Settings
+    settings: dict[str, Any]
     masker: Any = None
     atlas: Any = None
     ledger: Any = None

@@ -64,16 +64,16 @@ def adapt_to_site(
     return _Scored(test, scores, shift, ancestry_of(adapted)[-1])
 
 
-def unseen_sites(study: Study, splits: list[Split]) -> list[tuple[Any, Rows, Split]]:
-    """Each site's name, all its rows, and the split in which it is tested."""
+def unseen_sites(study: Study, splits: list[Split]) -> dict[Any, tuple[Rows, Split]]:
+    """By site: all its rows, and the split in which it is tested."""
     if study.task.is_timed:
-        return []
+        return {}
     sites = pd.Series("external" if study.site is None else study.site, range(len(study.person)))
     if study.external.any():
         groups = sites[study.external].astype(object).fillna("external").astype(str)
-        return [(name, rows.index.to_numpy(), splits[0]) for name, rows in groups.groupby(groups)]
+        return {name: (rows.index.to_numpy(), splits[0]) for name, rows in groups.groupby(groups)}
     unseen = [split for split in splits if split.site is not None]
-    return [(split.site, np.flatnonzero(sites == split.site), split) for split in unseen]
+    return {split.site: (np.flatnonzero(sites == split.site), split) for split in unseen}
 
 
 def _share_out(study: Study, rows: Rows, stage: Any, seed: int) -> tuple[Rows, Rows]:

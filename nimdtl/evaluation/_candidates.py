@@ -153,7 +153,7 @@ def make_candidates(
 
     candidates = {}
     for name, one in inputs.items():
-        if not _is_named(listed[name], CLINICAL_ONLY):
+        if listed[name] != CLINICAL_ONLY:
             table, model = tables[id(one.table)][0], ready(name, listed[name], one.table, one)
             scores = one.table[_clinical(one.table, _with_own(one.roles, model))]
             numbers = scores.select_dtypes("number")
@@ -173,7 +173,7 @@ def make_candidates(
         candidates[name] = plain(name, table, others)
 
     added, added_value = [], None
-    if others and inputs[main].regions and not _is_named(listed[main], CLINICAL_ONLY):
+    if others and inputs[main].regions and listed[main] != CLINICAL_ONLY:
         # A model that picks clinical columns by their names cannot do without them.
         method = "stage" if clinical and _picks_columns(candidates[main].model) else main
         regions = table.drop(columns=clinical)
@@ -182,7 +182,7 @@ def make_candidates(
             role = ModelRole(f"“{method}” without the clinical columns")
             added.append(Candidate(BRAIN_ONLY, brain, role, regions, []))
         added.append(plain(COMBINED, table, others, brain=brain, hidden=clinical))
-        if not _is_named(listed.get(CLINICAL_ONLY), CLINICAL_ONLY):
+        if listed.get(CLINICAL_ONLY) != CLINICAL_ONLY:
             added.append(plain(CLINICAL_ONLY, table, others))
         added_value = {
             "clinical": CLINICAL_ONLY,
@@ -199,10 +199,6 @@ def make_candidates(
     identical, names = _identical(everyone, listed, study), [one.name for one in everyone]
     pairs = plan_tests(list(listed), names, identical, added_value, reference)
     return Lineup(everyone, identical, added_value, pairs, table[others].notna().to_numpy().all(1))
-
-
-def _is_named(model: Any, name: str) -> bool:
-    return isinstance(model, str) and model == name
 
 
 def _with_own(roles: Roles, model: Any) -> Roles:

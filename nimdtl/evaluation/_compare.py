@@ -179,7 +179,8 @@ def compare(
     160
     """
     check_scalar(n_permutations, "n_permutations", Integral, min_val=0, max_val=MAX_PERMUTATIONS)
-    seed = _seed(random_state)
+    random = check_random_state(random_state)
+    seed = int(random_state if isinstance(random_state, Integral) else random.randint(2**31 - 1))
     # Every check that needs no scans runs before they are read.
     entries = {name: Entry.of(name, model) for name, model in name_models(models).items()}
     roles = roles_in(X) | Roles.named(confounds, site, clinical)
@@ -234,7 +235,7 @@ def _results(
 ) -> Comparison:
     """Gather the tables of a finished comparison."""
     first, (study, outcome, _, splits) = next(iter(inputs.values())), setup
-    own, measure = first.cohorts[0], outcome.metrics[0]
+    own, measure = first.cohorts[0], study.task.measure
     added = [one for one in lineup.candidates if one.name == BRAIN_ONLY]
     inputs = {one.name: replace(first, table=one.table) for one in added} | inputs
     variables = {
@@ -324,11 +325,6 @@ def permutation_test(
     auc, p_value = result.summary.loc["model", [result.measure, "p_permutation"]]
     null = result.permutations.query("model == 'model'")[result.measure].to_numpy()
     return PermutationTest(float(auc), null, float(p_value))
-
-
-def _seed(random_state: Any) -> int:
-    random = check_random_state(random_state)
-    return int(random_state if isinstance(random_state, Integral) else random.randint(2**31 - 1))
 
 
 def _outcome(study: Study, specificity: float, prevalence: float | None, months: Any) -> Outcome:

@@ -17,7 +17,7 @@ from nimdtl._results import ModelRole
 from nimdtl._utils.types import Floats, Mask, Rows
 from nimdtl.base import region_effects, take_rows
 from nimdtl.evaluation._clinical_model import ClinicalModel
-from nimdtl.evaluation._outcomes import Outcome, Predictions
+from nimdtl.evaluation._outcomes import Outcome
 from nimdtl.evaluation._protocols import Protocol, Split
 from nimdtl.evaluation._study import Study
 from nimdtl.exceptions import UnseenSiteWarning
@@ -81,23 +81,6 @@ class Setup(NamedTuple):
     splits: list[Split]
 
 
-class FoldOutput(NamedTuple):
-    """One fold's `predictions` for its test rows, followed by its validation rows."""
-
-    predictions: Predictions
-    training_score: Floats
-    kept: Mask
-
-    def arrays(self) -> dict[str, NDArray[Any]]:
-        """Flat, for a checkpoint."""
-        return {**self.predictions, "training_score": self.training_score, "kept": self.kept}
-
-    @classmethod
-    def of(cls, arrays: Predictions) -> "FoldOutput":
-        rest = {name: values for name, values in arrays.items() if name not in cls._fields}
-        return cls(rest, arrays["training_score"], arrays["kept"])
-
-
 class Refit(NamedTuple):
     """The model fitted on everyone, its regions' effects, and the weights of its other columns."""
 
@@ -123,8 +106,12 @@ class Candidate:
             return self.table.columns.to_numpy()
         return np.arange(self.table.shape[1])
 
-    def test(self, study: Study, split: Split, outcome: Outcome) -> FoldOutput:
-        """Fit, predict, and also score the target's training rows."""
+    def test(self, study: Study, split: Split, outcome: Outcome) -> dict[str, NDArray[Any]]:
+        """Fit, and predict the test rows, followed by the validation rows.
+
+        The result also has the columns that were ``kept``, and the ``training_score`` of the
+        target's training rows.
+        """
         trained = split.train[study.signs[split.train] != 0]
         with self.named_in_errors(str(split), split.site is not None):
             model = self.fit(study, split.train)
@@ -135,7 +122,7 @@ class Candidate:
             score, training_score = np.split(_checked(plain_score(model, X), rows), [len(tested)])
             X = take_rows(X, np.arange(len(tested)))
             others = outcome.predict(model, X, score, study, trained, training_score)
-        return FoldOutput({"score": score, **others}, training_score, kept)
+        return {"score": score, **others, "training_score": training_score, "kept": kept}
 
     def test_scores(self, study: Study, split: Split, run: str) -> Floats:
         """Fit, and score the test rows alone."""

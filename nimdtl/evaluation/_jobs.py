@@ -5,6 +5,7 @@ import io
 import pickle
 import sys
 import warnings
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
@@ -24,7 +25,7 @@ from nimdtl._utils.types import Floats
 from nimdtl._utils.warnings import recorded_warnings
 from nimdtl.evaluation._adaptation import adapt_to_site, unseen_sites
 from nimdtl.evaluation._candidates import Lineup
-from nimdtl.evaluation._folds import Candidate, FoldOutput, Refit, Setup
+from nimdtl.evaluation._folds import Candidate, Refit, Setup
 from nimdtl.evaluation._outcomes import Outcome
 from nimdtl.evaluation._protocols import Protocol, Split
 from nimdtl.evaluation._statistics import N_JACKKNIFE_FOLDS
@@ -32,6 +33,7 @@ from nimdtl.evaluation._study import Study
 from nimdtl.exceptions import NimdtlWarning
 
 MAX_PERMUTATIONS = 100_000
+Arrays = Mapping[str, NDArray[Any]]
 
 
 def shuffled(study: Study, random: np.random.Generator) -> Study:
@@ -56,13 +58,14 @@ def shuffled(study: Study, random: np.random.Generator) -> Study:
 
 def permuted_auc(
     candidate: Candidate, study: Study, protocol: Protocol, outcome: Outcome, number: int
-) -> float:
+) -> Arrays:
     """Shuffle, split anew, and fit everything again. All models get the same shuffles."""
     study = shuffled(study, np.random.default_rng([protocol.seed, number]))
     splits = protocol.splits(study)
     scores = [candidate.test_scores(study, split, f"permutation {number}") for split in splits]
     held_out: Any = outcome.held_out(study, [split.test for split in splits], protocol.rotated)
-    return outcome.estimates(held_out, {"score": np.concatenate(scores)})[outcome.metrics[0]].value
+    found = outcome.estimates(held_out, {"score": np.concatenate(scores)})
+    return {"auc": np.array(found[study.task.measure].value)}
 
 
 def permutation_p_value(auc: float, null: Floats) -> float:
@@ -71,8 +74,6 @@ def permutation_p_value(auc: float, null: Floats) -> float:
 
 
 _PACKAGES = ("nimdtl", "numpy", "scipy", "scikit-learn", "pandas", "nilearn", "pot")
-
-Arrays = Mapping[str, NDArray[Any]]
 
 
 @cache
@@ -150,18 +151,14 @@ class _Job:
 def _fold(candidate: Candidate, study: Study, split: Split, outcome: Outcome, number: int) -> Any:
     output = candidate.test(study, split, outcome)
     if number >= N_JACKKNIFE_FOLDS:
-        output = output._replace(training_score=np.empty(0))
-    return output.arrays()
-
-
-def _permutation(*arguments: Any) -> Any:
-    return {"auc": np.array(permuted_auc(*arguments))}
+        output["training_score"] = np.empty(0)
+    return output
 
 
 class Fits(NamedTuple):
     """All that was fitted, by model."""
 
-    outputs: dict[str, list[FoldOutput]]
+    outputs: dict[str, list[Arrays]]
     refits: dict[str, Refit]
     null_aucs: dict[str, Floats]
     sites: dict[Any, Any]
@@ -191,18 +188,18 @@ def run_fits(
     refits = [_Job("refit", one, Candidate.refit, (study,)) for one in candidates]
     jobs[len(candidates) : len(candidates)] = refits
     sites = unseen_sites(study, splits)
-    for _, rows, split in sites:
+    for rows, split in sites.values():
         jobs.append(_Job("site", candidates[0], adapt_to_site, (study, rows, split, protocol.seed)))
     shuffling = protocol.for_permutations()
     jobs += [
-        _Job("permutation", one, _permutation, (study, shuffling, outcome, k), (k, shuffling))
+        _Job("permutation", one, permuted_auc, (study, shuffling, outcome, k), (k, shuffling))
         for k in range(n_permutations)
         for one in candidates
     ]
 
     results: list[Any] = [None] * len(jobs)
-    keys = {} if checkpoint is None else _keys(jobs, study, outcome)
     if checkpoint is not None:
+        keys = _keys(jobs, study, outcome)
         for position, key in keys.items():
             if (stored := checkpoint.load(key)) is not None:
                 results[position] = dict(stored)
@@ -219,24 +216,18 @@ def run_fits(
         if checkpoint is not None and position in keys:
             checkpoint.save(keys[position], result | {"warnings": np.array(found, str)})
 
-    done: dict[tuple[str, str], list[Any]] = {}
-    for task, result in zip(jobs, results, strict=True):
-        done.setdefault((task.kind, task.candidate.name), []).append(result)
+    done = defaultdict(list)
+    for job, result in zip(jobs, results, strict=True):
+        done[job.kind, job.candidate.name].append(result)
     runs = {one.name: lineup.identical.get(one.name, one.name) for one in lineup.candidates}
     return Fits(
-        {name: list(map(FoldOutput.of, done["fold", run])) for name, run in runs.items()},
+        {name: done["fold", run] for name, run in runs.items()},
         {name: done["refit", run][0] for name, run in runs.items()},
         {
-            name: np.array([one["auc"] for one in done.get(("permutation", run), [])])
+            name: np.array([one["auc"] for one in done["permutation", run]])
             for name, run in runs.items()
         },
-        dict(
-            zip(
-                (name for name, *_ in sites),
-                done.get(("site", candidates[0].name), []),
-                strict=True,
-            )
-        ),
+        dict(zip(sites, done["site", candidates[0].name], strict=True)),
     )
 
 

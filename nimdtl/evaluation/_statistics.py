@@ -11,7 +11,7 @@ import pandas as pd
 from nimdtl._results import CLINICAL_ONLY
 from nimdtl._utils.types import Floats, Mask, Rows
 from nimdtl.evaluation._candidates import Lineup
-from nimdtl.evaluation._folds import FoldOutput, Setup
+from nimdtl.evaluation._folds import Setup
 from nimdtl.evaluation._outcomes import Predictions, interval_columns, intervals
 from nimdtl.metrics import Estimate, adjust_p_values, paired_difference, training_shares
 
@@ -24,7 +24,7 @@ class FoldStatistics:
     """All models' outputs on the same folds, for the test rows or else the validation rows."""
 
     setup: Setup
-    fold_outputs: dict[str, list[FoldOutput]]
+    fold_outputs: dict[str, list[Predictions]]
     on_validation: bool = False
 
     def tables(self, lineup: Lineup, variables: Mapping[Any, pd.Series]) -> dict[str, pd.DataFrame]:
@@ -34,7 +34,7 @@ class FoldStatistics:
             "summary": self.summary(),
             "predictions": self.predictions(),
             "folds": self.folds(),
-            "comparisons": self.comparisons(lineup, outcome.metrics[0]),
+            "comparisons": self.comparisons(lineup, self.setup.study.task.measure),
             "further_comparisons": self.further_comparisons(lineup),
             "subgroups": self.subgroups(variables),
         } | outcome.tables(self.held_out, self._outputs)
@@ -164,8 +164,9 @@ class FoldStatistics:
         wanted = np.concatenate([np.repeat([False, True], n) for n in sizes]) == self.on_validation
         return {
             name: {
-                key: np.concatenate([fold.predictions[key] for fold in folds])[wanted]
-                for key in folds[0].predictions
+                key: np.concatenate([fold[key] for fold in folds])[wanted]
+                for key in folds[0]
+                if key not in ("training_score", "kept")
             }
             for name, folds in self.fold_outputs.items()
         }
@@ -189,6 +190,6 @@ class FoldStatistics:
         scores = np.full((n_models, len(jackknifed), len(signs)), np.nan)
         for model, outputs in enumerate(self.fold_outputs.values()):
             for fold, rows in enumerate(trained):
-                scores[model, fold, rows] = outputs[fold].training_score
+                scores[model, fold, rows] = outputs[fold]["training_score"]
         n_trained = np.array([len(rows) for rows in trained])
         return training_shares(scores, signs > 0, n_trained / (np.count_nonzero(signs) - n_trained))

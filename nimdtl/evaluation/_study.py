@@ -110,30 +110,24 @@ class Study:
 
 def read_study(cohorts: list[Cohort], target: Any, stages: Any) -> Study:
     """The study of a cohort and any external one. Rows without an id get their number."""
-    own, site = cohorts[0], cohorts[0].site
+    own, *others = cohorts
     task = own.task(target, stages)
-    cohorts = [own, *(_spelt_as(own, other) for other in cohorts[1:])]
+    cohorts = [own, *(_spelt_as(own, other) for other in others)]
+    person = person_codes(own.groups, len(own))
+    names = np.arange(len(own)) if own.groups is None else np.asarray(own.groups)
     for other in cohorts[1:]:
         same = other.task(None if other.times is not None else task.target, stages)
         if (same.is_timed, same.diagnoses) != (task.is_timed, task.diagnoses):
             raise ValueError("Give both cohorts the same `at_risk`, and a `time` and an `event`.")
-    diagnosis, ids = np.array(as_labels(own.y).tolist()), _ids(own)
-    n_own = len(diagnosis)
-    person = person_codes(ids, n_own)
-    names = np.arange(n_own) if ids is None else ids
-    for other in cohorts[1:]:
-        labels = as_labels(other.y).tolist()
-        other_ids, n_rows = _ids(other), len(other)
-        _refuse_shared_ids(ids, other_ids)
-        person = np.concatenate([person, person.max() + 1 + person_codes(other_ids, n_rows)])
-        more = n_own + np.arange(n_rows) if other_ids is None else other_ids
+        _refuse_shared_ids(own.groups, other.groups)
+        person = np.concatenate([person, person.max() + 1 + person_codes(other.groups, len(other))])
+        more = len(own) + np.arange(len(other)) if other.groups is None else other.groups
         names = np.concatenate([names, more], dtype=object)
-        diagnosis = np.array([*diagnosis.tolist(), *labels])
-    sites = (
-        None if site is None else pd.concat([one.covariates[site] for one in cohorts]).to_numpy()
-    )
-    external = np.arange(len(person)) >= n_own
-    study = Study(diagnosis, person, external, sites, task, names, person)
+    diagnosis = np.array([label for one in cohorts for label in as_labels(one.y).tolist()])
+    sites = None
+    if own.site is not None:
+        sites = pd.concat([one.covariates[own.site] for one in cohorts]).to_numpy()
+    study = Study(diagnosis, person, np.arange(len(person)) >= len(own), sites, task, names, person)
     if task.is_timed:
         both = pd.concat([one.outcome for one in cohorts]).assign(diagnosis=diagnosis)
         strata = np.concatenate([task.strata(one.outcome) for one in cohorts])
@@ -148,11 +142,7 @@ def _spelt_as(own: Cohort, other: Cohort) -> Cohort:
     return replace(other, y=y, at_risk=own.spell(other.at_risk))
 
 
-def _ids(cohort: Cohort) -> NDArray[Any] | None:
-    return None if cohort.groups is None else np.asarray(cohort.groups)
-
-
-def _refuse_shared_ids(ids: NDArray[Any] | None, others: NDArray[Any] | None) -> None:
+def _refuse_shared_ids(ids: pd.Index | None, others: pd.Index | None) -> None:
     if ids is None or others is None:
         return
     if shared := shared_ids(ids, others):

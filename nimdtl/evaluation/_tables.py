@@ -118,7 +118,7 @@ def region_table(
         model, effects, _ = fits.refits[one.name]
         if effects is None:
             continue
-        kept = np.mean([output.kept for output in fits.outputs[one.name]], axis=0)
+        kept = np.mean([output["kept"] for output in fits.outputs[one.name]], axis=0)
         table = effects.assign(selection_frequency=pd.Series(kept, one.columns), model=one.name)
         table = table.reset_index()
         X = inputs[one.name].table[own]
@@ -155,8 +155,8 @@ def permutation_table(fits: Fits, measure: str) -> pd.DataFrame:
     return pd.DataFrame(records, columns=["model", "permutation", measure])
 
 
-def run_settings(setup: Setup, lineup: Lineup, roles: Roles, **more: Any) -> Any:
-    """The `Settings` of a comparison, with `more` entries."""
+def run_settings(setup: Setup, lineup: Lineup, roles: Roles, **more: Any) -> dict[str, Any]:
+    """The entries of ``run.json``, with `more`."""
     study, _, protocol, splits = setup
     return {
         "target": [list(side) for side in study.target],
