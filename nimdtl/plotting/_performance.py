@@ -46,6 +46,15 @@ def _names(result: Results, models: Models) -> list[str]:
     ]
 
 
+def _with_probabilities(result: Results, models: Models) -> list[tuple[int, str]]:
+    """The models that give probabilities, each with its position, which sets its style."""
+    names = _names(result, models)
+    found = [one for one in enumerate(names) if pd.notna(result.summary.loc[one[1], "brier"])]
+    if not found:
+        raise ValueError(f"None of the models {names} gives probabilities. Choose another.")
+    return found
+
+
 def _unit_square(ax: Axes | None) -> Axes:
     ax = prepare(ax, 4.6, 4.6)
     ax.plot([0, 1], [0, 1], color=GREY, linewidth=0.8, zorder=0)
@@ -132,19 +141,14 @@ def plot_calibration(
     >>> plot_calibration(result).get_xlabel()
     'Predicted probability of pMCI'
     """
-    names = _names(result, models)
-    if result.summary.loc[names, "brier"].isna().all():
-        raise ValueError(f"None of the models {names} gives probabilities. Choose another.")
+    shown = _with_probabilities(result, models)
     if n_bins is None:
         n_bins = min(max(result.predictions["participant_id"].nunique() // _PEOPLE_PER_BIN, 3), 10)
     ax = _unit_square(ax)
     by_model = result.predictions.groupby("model")
     lines: list[Any] = []
     labels = []
-    for position, name in enumerate(names):
-        brier = result.summary.loc[name, "brier"]
-        if np.isnan(brier):
-            continue
+    for position, name in shown:
         table, style = by_model.get_group(name), line_style(position)
         edges = np.quantile(table["probability"], np.linspace(0, 1, n_bins + 1)[1:-1])
         bins = table.groupby(np.searchsorted(edges, table["probability"]))
@@ -155,7 +159,7 @@ def plot_calibration(
             low, high = wilson_interval(observed, people.to_numpy())
             ax.vlines(predicted, low, high, color=style["color"], linewidth=0.9)
         lines += ax.plot(predicted, observed, marker=marker, markersize=4, **style)
-        slope = result.summary.loc[name, "calibration_slope"]
+        brier, slope = result.summary.loc[name, ["brier", "calibration_slope"]]
         labels.append(
             f"{shorten(name)}: {brier:.3f}" + ("" if np.isnan(slope) else f", {slope:.2f}")
         )
@@ -196,17 +200,13 @@ def plot_decision_curve(result: Results, models: Models = None, *, ax: Axes | No
     >>> plot_decision_curve(result).get_ylabel()
     'Net benefit'
     """
-    names = _names(result, models)
-    curves = dict(list(result.decision_curve.groupby("model")))
-    if not curves.keys() & names:
-        raise ValueError(f"None of the models {names} gives probabilities. Choose another.")
+    shown = _with_probabilities(result, models)
     ax = prepare(ax, 5.2, 4.2)
     lines, labels = [], []
-    for position, name in enumerate(names):
-        if name in curves:
-            curve = curves[name]
-            lines += ax.plot(curve["threshold"], curve["net_benefit"], **line_style(position))
-            labels.append(shorten(name))
+    for position, name in shown:
+        curve = result.decision_curve[result.decision_curve["model"] == name]
+        lines += ax.plot(curve["threshold"], curve["net_benefit"], **line_style(position))
+        labels.append(shorten(name))
     lines += ax.plot(curve["threshold"], curve["treat_all"], color=GREY, linewidth=1)
     lines += ax.plot([0, 1], [0, 0], color=INK, linewidth=0.8)
     add_legend(ax, lines, [*labels, "Treat all", "Treat none"], loc="upper right")
@@ -342,7 +342,7 @@ def plot_subgroups(
         raise ValueError("The comparison has no subgroups. Give `compare` a site, or sex.")
     model = choose("model", model, result.summary.index)
     groups = result.subgroups[result.subgroups["model"] == model]
-    joint = " + " if result.measure == "auc" else ", "
+    joint = ", " if result.task.is_timed else " + "
     sizes = groups.filter(regex="^n_").astype(str).agg(joint.join, axis=1)
     names = [
         f"{row.variable}: {pool_name((row.level,))} ({size})"
@@ -357,7 +357,7 @@ _MOST_TICKS = 8
 
 
 def _of_model(result: Results, table: pd.DataFrame, model: str | None) -> pd.DataFrame:
-    if result.measure != "c_index":
+    if not result.task.is_timed:
         raise ValueError("This figure is for the time to conversion. Give `time` and `event`.")
     return table[table["model"] == choose("model", model, result.summary.index)]
 
@@ -396,11 +396,8 @@ def plot_kaplan_meier(result: Results, model: str | None = None, *, ax: Axes | N
     ax.set(xlim=(0, last), ylim=(0, 1), xticks=ticks, xlabel="Months from baseline")
 
     def write(text: str, x: float, line: int, **style: Any) -> None:
-        below: dict[str, Any] = {
-            "xycoords": ("data", "axes fraction"),
-            "textcoords": "offset points",
-        }
-        ax.annotate(text, (x, 0), (0, -44 - 12 * line), size="small", **below, **style)
+        style |= {"xycoords": ("data", "axes fraction"), "textcoords": "offset points"}
+        ax.annotate(text, (x, 0), (0, -44 - 12 * line), size="small", **style)
 
     write("Number at risk", 0, 0, ha="left", weight="bold")
     for place, (group, curve) in enumerate(list(table.groupby("group", sort=False))[::-1], 1):

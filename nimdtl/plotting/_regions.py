@@ -69,10 +69,8 @@ class Effects:
             places = modality_columns(table.index, len(table))
             if used := [places[key] for key in places if key in given]:
                 table = table.iloc[np.concatenate(used)]
-            (negative, positive), masker = (
-                side_names(source),
-                source.inputs(model)[1] or source.masker,
-            )
+            negative, positive = side_names(source)
+            masker = source.inputs(model)[1] or source.masker
             return cls(
                 table, positive, masker, source.atlas, model, negative, source.provenance.measures
             )

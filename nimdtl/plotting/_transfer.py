@@ -64,16 +64,6 @@ def plot_transfer(model: Any, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def _unwrap(model: Any, X: Any) -> tuple[OTTransferClassifier, Any]:
-    """The transport model inside a decoder or pipeline, and the table that reaches it."""
-    model, X = final_step(model, X)
-    if not (isinstance(model, OTTransferClassifier) and hasattr(model, "candidates_")):
-        raise ValueError(f"Expected a fitted OTTransferClassifier; got {model!r:.60}.")
-    if not model.auxiliary_:
-        raise ValueError("The model has no auxiliary task to move onto. Fit it on more stages.")
-    return model, X
-
-
 def _plane(rows: Floats, auxiliary: Floats, signs: Any) -> Floats:
     """The direction that tells the auxiliary classes apart, and the leading component across it."""
     # The plain difference of the means would mostly show head size and the like.
@@ -125,7 +115,11 @@ def plot_transport(
     'Direction from NC to AD'
     """
     people = people_of(X, groups)
-    model, table = _unwrap(model, X)
+    model, table = final_step(model, X)
+    if not (isinstance(model, OTTransferClassifier) and hasattr(model, "candidates_")):
+        raise ValueError(f"Expected a fitted OTTransferClassifier; got {model!r:.60}.")
+    if not model.auxiliary_:
+        raise ValueError("The model has no auxiliary task to move onto. Fit it on more stages.")
     target, auxiliary, after = replay_transport(model, table, y, people, max_scans)
     before = np.vstack([target.X, auxiliary.X])
     plane = _plane(before, auxiliary.X, auxiliary.signs)

@@ -145,10 +145,10 @@ def _verdict(test: Any) -> int:
     return 0 if not test.p_adjusted < LEVEL else 1 if test.difference > 0 else -1
 
 
-def beats_chance(row: Any) -> bool:
+def beats_chance(result: Results, name: str) -> bool:
     """Whether a model's interval lies above chance, and any permutation test agrees."""
-    low = row["auc_low" if "auc" in row else "c_index_low"]
-    return bool(low > 0.5 and row.get("p_permutation", 0) <= LEVEL)
+    row = result.summary.loc[name]
+    return bool(row[f"{result.measure}_low"] > 0.5 and row.get("p_permutation", 0) <= LEVEL)
 
 
 def _prediction(result: Results) -> Finding:
@@ -173,7 +173,7 @@ def _prediction(result: Results) -> Finding:
     value, low, high = (row[result.measure + end] for end in ("", "_low", "_high"))
     is_worse = high < 0.5
     headline = f"“{name}” {claim} {'worse' if is_worse else 'better'} than chance"
-    if not (is_worse or beats_chance(row)):
+    if not (is_worse or beats_chance(result, name)):
         headline = f"{_UNCLEAR} {headline}"
     where = _TESTED_ON.get(result.settings["protocol"], "held out from training")
     detail = f"It was tested on {count(n_people, 'person', 'people')} {where}. {shown}"
@@ -197,9 +197,8 @@ def _has_other_stages(result: Results) -> bool:
 
 def _sources(result: Results, name: str) -> list[str]:
     """What a transfer model could learn from, besides the target."""
-    published = bool(getattr(result.estimators[name], "signature_share_", None))
-    stages = _has_other_stages(result)
-    return ["signature"] * published + ["stages"] * stages
+    published = ["signature"] if getattr(result.estimators[name], "signature_share_", None) else []
+    return [*published, "stages"] if _has_other_stages(result) else published
 
 
 def _transfer(result: Results) -> Finding:
@@ -222,7 +221,7 @@ def _transfer(result: Results) -> Finding:
         f"({aucs[baseline]:.2f}). {_evidence(result, test)}"
     )
     verdict = _verdict(test)
-    if verdict > 0 and not beats_chance(result.summary.loc[borrower]):
+    if verdict > 0 and not beats_chance(result, borrower):
         verdict = 0
         detail += f" But “{borrower}” itself is not clearly better than chance."
     elif verdict and test.question != "transfer":
@@ -273,7 +272,7 @@ def _added_value(result: Results) -> Finding | None:
     if test is None:
         return Finding(f"Whether imaging adds to {columns} could not be tested.", gaps)
     verdict = _verdict(test)
-    if verdict > 0 and not beats_chance(result.summary.loc[names["both"]]):
+    if verdict > 0 and not beats_chance(result, names["both"]):
         verdict = 0
     claim = {
         1: "Imaging adds to",

@@ -47,7 +47,7 @@ def _panels(height: float, *plots: Callable[..., Any]) -> Figure:
 
 
 def _diagnoses(result: Results) -> Any:
-    return result.cohort["diagnosis"].rename(result.settings["diagnosis"])
+    return result.cohort["diagnosis"].rename(result.task.column)
 
 
 def distinct_models(result: Results) -> list[str]:
@@ -112,10 +112,10 @@ def region_effects(result: Results, model: str, *kinds: str) -> Figure:
     return figure
 
 
-def violins(result: Results, model: str, kind: str) -> Figure:
-    """The leading regions by this kind, stage by stage."""
+def violins(result: Results, model: str) -> Figure:
+    """The regions with the largest cohort effect, stage by stage."""
     X, y = result.inputs(model)[0], _diagnoses(result)
-    regions = Effects.of(result, model).top(_N_VIOLINS, kind).index
+    regions = Effects.of(result, model).top(_N_VIOLINS, "cohort_effect").index
     return _panels(3.5, partial(plotting.plot_violins, X, y, regions, stages=stages_of(result)))
 
 

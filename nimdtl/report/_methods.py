@@ -4,7 +4,6 @@ import pandas as pd
 
 from nimdtl._results import Results
 from nimdtl._utils.feature_names import modality_columns
-from nimdtl.domains import class_name
 from nimdtl.plotting import Effects, side_names
 from nimdtl.report._people import outcome_definition
 from nimdtl.report._wording import (
@@ -79,9 +78,9 @@ class Methods:
         own = self._result.cohort[~self._result.cohort["external"]]
         kind = "simulated cohort" if self._settings.get("simulated") else "cohort"
         text = f"The {kind} had {size_of(own)}. {self._task(own)}"
-        if len(stages := self._settings["stages"] or ()) > 2:
-            names = (class_name(stage, self._settings["diagnosis"]) for stage in stages)
-            text += f" From healthy to ill, the stages were {listing(names)}."
+        task = self._result.task
+        if task.stages and len(task.stages) > 2:
+            text += f" From healthy to ill, the stages were {listing(map(task.name, task.stages))}."
         return text
 
     def _task(self, own: pd.DataFrame) -> str:

@@ -157,6 +157,7 @@ def _page_and_figures(result: Results) -> tuple[Report, dict[str, Figure]]:
         page = render(
             "evaluation.html",
             title=str(result.task),
+            timed=result.task.is_timed,
             measure=measure_name(result),
             negative=negative,
             positive=positive,

@@ -11,12 +11,12 @@ from nimdtl._records import person_keys
 from nimdtl._results import EXTERNAL_PREFIX, Results
 from nimdtl._utils.feature_names import modality_columns
 from nimdtl._utils.warnings import WarningNote
-from nimdtl.domains import class_name
+from nimdtl.domains import as_names
 from nimdtl.maskers import FULL_COVERAGE
 from nimdtl.plotting import PLAIN
 from nimdtl.report import _tables as tables
 from nimdtl.report._tables import stages_of
-from nimdtl.report._wording import clinical_columns, count, listing, nuisance_columns, size_of
+from nimdtl.report._wording import clinical_columns, count, listing, size_of
 
 _MAX_LINES = 8
 # In inches.
@@ -38,9 +38,8 @@ def flow_steps(result: Results, external: bool = False) -> list[Step]:
 
     def stage(title: str, rows: pd.DataFrame, aside: bool = False) -> Step:
         people = rows.groupby("diagnosis")["participant_id"].nunique().to_dict()
-        column = result.settings["diagnosis"]
         labels = (label for pool in stages_of(result) for label in pool if label in people)
-        counts = {class_name((label,), column): people[label] for label in labels}
+        counts = {result.task.name((label,)): people[label] for label in labels}
         return Step(f"{title}: {size_of(rows)}", counts, aside)
 
     steps = []
@@ -205,7 +204,8 @@ def follow_up(result: Results) -> str:
 
 def missing_table(result: Results) -> pd.DataFrame:
     """For each modality or other column with gaps, how many scans lack all or some of it."""
-    others = clinical_columns(result) | {name: name for name in nuisance_columns(result)}
+    nuisance = *result.settings["confounds"], *as_names(result.settings["site"])
+    others = clinical_columns(result) | {name: name for name in nuisance}
     regions = result.features.columns.difference(list(others), sort=False)
     groups = [
         (f"{modality} regions".strip(), regions[places])

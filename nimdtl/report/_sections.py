@@ -188,7 +188,7 @@ def _cohort_effects(result: Results, effects: Effects) -> dict[str, Any]:
         "n_clear": (table["cohort_effect_low"] * table["cohort_effect_high"] > 0).sum(),
         "effect_table": tables.effect_table(effects, _REGIONS_LISTED),
         "cohort_effects": figures.region_effects(result, model, "cohort_effect"),
-        "violins": figures.violins(result, model, "cohort_effect"),
+        "violins": figures.violins(result, model),
         "embeddings": figures.embeddings(result, model),
         "samples": {key: n for key, n in figures.EMBEDDED_SCANS.items() if n < len(result.cohort)},
     }
@@ -204,7 +204,7 @@ def regions_section(result: Results) -> dict[str, Any] | None:
     painted = {column for layer in layers for column in layer.matches}
     return {
         "model": model,
-        "predicts": beats_chance(result.summary.loc[model]),
+        "predicts": beats_chance(result, model),
         "signature_share": getattr(result.estimators[model], "signature_share_", None),
         "kinds": effects.kinds,
         "table": tables.region_table(effects, _REGIONS_LISTED),

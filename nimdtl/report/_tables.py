@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from nimdtl._results import Results
-from nimdtl.domains import class_name, labels_in, pool_name
+from nimdtl.domains import labels_in, pool_name
 from nimdtl.plotting import CREDIBLE_SDS, METRIC_LABELS, Effects, region_label, side_names
 from nimdtl.report._wording import clinical_columns, p_value, signed, signed_range, with_interval
 
@@ -37,10 +37,7 @@ def cohort_table(result: Results) -> pd.DataFrame:
                 continue
             first = rows.drop_duplicates("participant_id").index
             record: dict[str, object] = {"Cohort": "external" if external else "training"}
-            record |= {
-                "Diagnosis": class_name((label,), settings["diagnosis"]),
-                "Role": roles[rows["side"].iloc[0]],
-            }
+            record |= {"Diagnosis": result.task.name((label,)), "Role": roles[rows["side"].iloc[0]]}
             record |= {"People": len(first), "Scans": len(rows)}
             # The space keeps a covariate from replacing one of the columns above.
             for column, name in names.items():

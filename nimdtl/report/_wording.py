@@ -127,12 +127,6 @@ def mapped_model(result: Results) -> str:
     return result.regions["model"].iloc[0]
 
 
-def nuisance_columns(result: Results) -> list[Any]:
-    """The confounds and the site."""
-    site = result.settings["site"]
-    return [*result.settings["confounds"], *([] if site is None else [site])]
-
-
 def clinical_columns(result: Results) -> dict[Any, str]:
     """The features that are not brain regions, and their names."""
     named = result.settings["clinical"]
