@@ -94,14 +94,9 @@ class FoldStatistics:
         found = pd.DataFrame(tests, columns=columns, dtype=float)
         about = pd.DataFrame(pairs, columns=["model_a", "model_b", "family", "question"])
         runs = [(one.family, *(identical.get(name, name) for name in one[:2])) for one in pairs]
-        p_values = dict(zip(runs, found["p_value"], strict=True))
-        adjusted: dict[tuple[str, ...], float] = {}
-        for family in set(about["family"]):
-            members = [run for run in p_values if run[0] == family]
-            adjusted |= dict(
-                zip(members, adjust_p_values([p_values[m] for m in members]), strict=True)
-            )
-        found["p_adjusted"] = pd.Series([adjusted[run] for run in runs], dtype=float)
+        p_values = pd.Series(dict(zip(runs, found["p_value"], strict=True)), dtype=float)
+        adjusted = p_values.groupby(level=0).transform(adjust_p_values)
+        found["p_adjusted"] = adjusted.loc[runs].to_numpy()
         return pd.concat([about.iloc[:, :2], found, about.iloc[:, 2:]], axis=1)
 
     def further_comparisons(self, lineup: Lineup) -> pd.DataFrame:
