@@ -1,10 +1,11 @@
+import re
+
 import pandas as pd
 import pytest
 
 from nimdtl import compare
 from nimdtl.cohort import read_cohort
 from nimdtl.report._methods import Methods
-from nimdtl.report._page import checklist_section
 from nimdtl.report._people import flow_steps, follow_up, missing_table, outcome_definition
 from nimdtl.report._tables import without_tiny_groups
 
@@ -61,9 +62,10 @@ def test_the_methods_say_what_happened_to_the_sites(result):
 
 
 def test_the_checklist_claims_only_what_the_page_has(result, run):
-    labelled, plain = (checklist_section(one)["table"] for one in (result, run("pooled")))
-    assert "horizon" in labelled.set_index("Item").loc["8", "On this page"]
-    assert "horizon" in plain.set_index("Item").loc["8", "Authors must add"]
+    item = re.compile("<td>8</td><td>Outcome</td><td>(?P<given>.*?)</td><td>(?P<to_add>.*?)</td>")
+    labelled, plain = (item.search(str(one.generate_report())) for one in (result, run("pooled")))
+    assert "horizon" in labelled["given"]
+    assert "horizon" in plain["to_add"]
 
 
 def test_the_results_of_one_or_two_people_are_not_shown(result):
