@@ -198,8 +198,8 @@ def run_fits(
     ]
 
     results: list[Any] = [None] * len(jobs)
+    keys = {} if checkpoint is None else _keys(jobs, study, outcome)
     if checkpoint is not None:
-        keys = _keys(jobs, study, outcome)
         for position, key in keys.items():
             if (stored := checkpoint.load(key)) is not None:
                 results[position] = dict(stored)

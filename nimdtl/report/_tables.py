@@ -113,15 +113,13 @@ def subgroup_table(result: Results, model: str) -> pd.DataFrame:
     """One model's results by sex, site and the like."""
     negative, positive = side_names(result)
     sizes = {"n_negative": f"People, {negative}", "n_positive": f"People, {positive}"}
-    sizes |= {"n_at_risk": "People at risk", "n_converted": "Converted"}
+    metrics = ["auc", "sensitivity", "specificity"]
+    if result.task.is_timed:
+        sizes, metrics = {"n_at_risk": "People at risk", "n_converted": "Converted"}, ["c_index"]
     records = [
         {"Group": f"{row['variable']}: {pool_name((row['level'],))}"}
-        | {label: row[key] for key, label in sizes.items() if key in row}
-        | {
-            METRIC_LABELS[metric]: with_interval(row, metric)
-            for metric in ("c_index", "auc", "sensitivity", "specificity")
-            if metric in row
-        }
+        | {label: row[key] for key, label in sizes.items()}
+        | {METRIC_LABELS[metric]: with_interval(row, metric) for metric in metrics}
         for row in result.subgroups[result.subgroups["model"] == model].to_dict("records")
     ]
     return pd.DataFrame(records)
