@@ -121,6 +121,8 @@ class Comparison(Results):
         The atlas on which a table's columns are drawn.
     ledger : DataFrame, optional
         Who was left out, and why.
+    provenance : Provenance
+        The measure of each column, and how its scans were made.
     notes : list of str
         Remarks on the data, for the report.
     validation : Comparison or None

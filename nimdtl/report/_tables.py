@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from nimdtl._results import Results
-from nimdtl.domains import class_name, labels_in, pool_name
+from nimdtl.domains import labels_in, pool_name
 from nimdtl.plotting import CREDIBLE_SDS, METRIC_LABELS, Effects, region_label, side_names
 from nimdtl.report._wording import clinical_columns, p_value, signed, signed_range, with_interval
 
@@ -37,10 +37,7 @@ def cohort_table(result: Results) -> pd.DataFrame:
                 continue
             first = rows.drop_duplicates("participant_id").index
             record: dict[str, object] = {"Cohort": "external" if external else "training"}
-            record |= {
-                "Diagnosis": class_name((label,), settings["diagnosis"]),
-                "Role": roles[rows["side"].iloc[0]],
-            }
+            record |= {"Diagnosis": result.task.name((label,)), "Role": roles[rows["side"].iloc[0]]}
             record |= {"People": len(first), "Scans": len(rows)}
             # The space keeps a covariate from replacing one of the columns above.
             for column, name in names.items():
@@ -116,15 +113,13 @@ def subgroup_table(result: Results, model: str) -> pd.DataFrame:
     """One model's results by sex, site and the like."""
     negative, positive = side_names(result)
     sizes = {"n_negative": f"People, {negative}", "n_positive": f"People, {positive}"}
-    sizes |= {"n_at_risk": "People at risk", "n_converted": "Converted"}
+    metrics = ["auc", "sensitivity", "specificity"]
+    if result.task.is_timed:
+        sizes, metrics = {"n_at_risk": "People at risk", "n_converted": "Converted"}, ["c_index"]
     records = [
         {"Group": f"{row['variable']}: {pool_name((row['level'],))}"}
-        | {label: row[key] for key, label in sizes.items() if key in row}
-        | {
-            METRIC_LABELS[metric]: with_interval(row, metric)
-            for metric in ("c_index", "auc", "sensitivity", "specificity")
-            if metric in row
-        }
+        | {label: row[key] for key, label in sizes.items()}
+        | {METRIC_LABELS[metric]: with_interval(row, metric) for metric in metrics}
         for row in result.subgroups[result.subgroups["model"] == model].to_dict("records")
     ]
     return pd.DataFrame(records)
