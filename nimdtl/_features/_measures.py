@@ -88,7 +88,8 @@ _TYPICAL_VOLUMES = {
     **{"precuneus": 9.5, "middle temporal": 11, "precentral": 13, "superior frontal": 22},
     **{"ventricles": 15, "whole brain": 520},
 }
-_LEAST_MM3 = 100
+# Volumes in mL lie where thickness and uptake do. Those in mm³, or divided by the head, do not.
+_LIKE_OTHERS = (0.05, 100)
 
 
 def measure_named(name: str) -> Measure:
@@ -186,11 +187,11 @@ def column_measures(names: Sequence[Any], means: Floats, known: Provenance) -> l
         columns = columns[np.array(doubtful)[columns]]
         if not columns.size or measure == known.default:
             continue
-        # Volumes in mm³ can be told from a thickness or an uptake beside them.
-        large = columns[means[columns] > _LEAST_MM3]
         # FreeSurfer names the measure of cortical volumes, but not of the deep ones beside them.
-        beside = means[sets.get((modality, "volume"), [])]
-        is_among = beside.size and min(np.median(beside), np.median(means[columns])) > _LEAST_MM3
+        beside, typical = means[sets.get((modality, "volume"), [])], np.median(means[columns])
+        is_among = beside.size and max(beside.min() / 3, 1e-6) <= typical <= 3 * beside.max()
+        is_among = is_among and not _LIKE_OTHERS[0] < typical < _LIKE_OTHERS[1]
+        large = columns[means[columns] > _LIKE_OTHERS[1]]
         if is_among or _follow_anatomy([names[k] for k in columns], means[columns]):
             found[columns] = "volume"
         elif _follow_anatomy([names[k] for k in large], means[large]):

@@ -16,6 +16,7 @@ from nimdtl._utils.parameters import check_choice, check_kernel, check_positive
 from nimdtl._utils.types import Floats, Mask, Rows, Signs
 from nimdtl.base import CohortClassifier, HeldOut, Kernel, Scorer, dual_scorer, weighted_sum
 from nimdtl.domains import Domains
+from nimdtl.exceptions import NimdtlWarning
 from nimdtl.feature_selection import (
     MAX_FEATURES,
     PENALTIES,
@@ -598,6 +599,7 @@ class MDTLClassifier(MDTCSearch):
         if not self.candidates_["n_features"].any():
             warnings.warn(
                 "MDTL selected no feature for the target. Lower `alpha_l1` or `alpha_l21`.",
+                NimdtlWarning,
                 stacklevel=3,
             )
         return learnt

@@ -18,6 +18,7 @@ import nimdtl
 from nimdtl._utils.files import atomic_path, file_stamp
 from nimdtl._utils.images import DAMAGE
 from nimdtl._utils.types import Floats
+from nimdtl.exceptions import NimdtlWarning
 from nimdtl.maskers._making import Making, one_making
 from nimdtl.maskers._reading import Scan, describe, is_absent
 
@@ -164,7 +165,7 @@ def collect(scans: list[Any], results: list[Rows], names: list[str], may_lack: b
                 failures[position] = f"{labels[-1]}: {row.message}"
     for message, which in warned.items():
         more = f" (and {len(which) - 1:,} more)" if len(which) > 1 else ""
-        warnings.warn(f"{which[0]}{more} {message}", stacklevel=2)
+        warnings.warn(f"{which[0]}{more} {message}", NimdtlWarning, stacklevel=2)
     values_table = pd.DataFrame(values, columns=names, copy=False)
     coverage_table = pd.DataFrame(coverage, columns=names, copy=False)
     places = [place for place, rows in enumerate(results) for _ in rows]

@@ -46,8 +46,14 @@ def _names(result: Results, models: Models) -> list[str]:
     ]
 
 
+def _require_classes(result: Results) -> None:
+    if result.task.is_timed:
+        raise ValueError("This figure is for two classes. For times, use `plot_kaplan_meier`.")
+
+
 def _with_probabilities(result: Results, models: Models) -> list[tuple[int, str]]:
     """The models that give probabilities, each with its position, which sets its style."""
+    _require_classes(result)
     names = _names(result, models)
     found = [one for one in enumerate(names) if pd.notna(result.summary.loc[one[1], "brier"])]
     if not found:
@@ -90,6 +96,7 @@ def plot_roc(result: Results, models: Models = None, *, ax: Axes | None = None) 
     >>> plot_roc(result).get_ylabel()
     'Sensitivity (pMCI)'
     """
+    _require_classes(result)
     names = _names(result, models)
     ax = _unit_square(ax)
     by_model = result.predictions.groupby("model")
@@ -244,6 +251,7 @@ def plot_confusion(result: Results, model: str | None = None, *, ax: Axes | None
     >>> plot_confusion(result).get_xlabel()
     'Predicted'
     """
+    _require_classes(result)
     model = choose("model", model, result.summary.index)
     cells = ["true_positive", "false_negative", "false_positive", "true_negative"]
     counts = result.confusion.set_index("model").loc[model, cells].to_numpy(float).reshape(2, 2)

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from sklearn.svm import SVC
 
-from nimdtl import StageTransferSurvival, compare
+from nimdtl import StageTransferSurvival, compare, plotting
 from nimdtl.cli import main
 from nimdtl.cohort import label_progression, read_cohort
 from nimdtl.datasets import make_cohort, make_visits
@@ -146,3 +146,9 @@ def test_an_external_cohort_may_spell_diagnoses_and_regions_otherwise(cohort):
     lower = replace(other, y=other.y.str.lower(), at_risk="mci", features=features)
     expected, found = (compare(["stage"], cohort, external=one) for one in (other, lower))
     pd.testing.assert_frame_equal(found.predictions, expected.predictions)
+
+
+@pytest.mark.parametrize("name", ["roc", "calibration", "decision_curve", "confusion"])
+def test_figures_of_two_classes_say_so(cohort, name):
+    with pytest.raises(ValueError, match="two classes"):
+        getattr(plotting, f"plot_{name}")(compare("target-only", cohort, cv=2))

@@ -160,6 +160,12 @@ def test_uptake_beside_volumes_is_not_a_volume():
         assert found == 102 * ["volume"] + 102 * ["unknown"]
 
 
+@pytest.mark.parametrize("scale", [1000, 1 / 1500])
+def test_a_few_plain_columns_among_volumes_are_volumes(scale):
+    names = ["Left-Hippocampus VOLUME", "Left-Amygdala VOLUME", "lh_entorhinal"]
+    assert set(column_measures(names, scale * np.array([4, 1.5, 1.9]), Provenance())) == {"volume"}
+
+
 def test_plain_volumes_are_found_beside_a_plain_thickness():
     means = {"Left-Hippocampus": 4000, "Left-Amygdala": 1500, "Left-Thalamus": 7000}
     means |= {"left.entorhinal": 3.2, "left.superior.frontal": 2.6}
