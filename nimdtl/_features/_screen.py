@@ -55,8 +55,6 @@ _FEWEST = 5
 # A size may lie this many times from the typical one, or more if it varies by larger factors. The
 # usual units are a thousand times apart.
 _LEAST_FACTOR, _LOG_SPREADS = 30, 6
-# Two regions this many times from their typical values are in another unit, and no failed scan.
-_OTHER_UNIT = 300
 # A size whose typical value is this many spreads above zero is steady, unlike a ventricle's.
 _STEADY = 3
 _FAR = 6
@@ -336,8 +334,9 @@ class Screen:
                 off |= is_multiple & is_steady[columns] & is_number[:, columns]
                 off |= (distance[:, columns] > 4 * _FAR) & (low[columns] < 0)
             judged = ~np.isnan(x) & (spread[columns] > 0) & (off | ~impossible[:, columns])
-            is_far = (x > _OTHER_UNIT * centre[columns]) | (x * _OTHER_UNIT < centre[columns])
-            n_far = (off & is_far & impossible[:, columns]).sum(axis=1)
+            # Two regions that are a thousandfold off show another unit, and no failed scan.
+            decades = np.abs(np.log10(np.abs(x / np.where(centre, centre, 1)[columns]) + 1e-9))
+            n_far = (off & impossible[:, columns] & (np.abs(decades - 3) < 0.5)).sum(axis=1)
             most = 2 * (off & judged).sum(axis=1) > judged.sum(axis=1)
             found.append((columns, most | (n_far > 1)))
         return impossible, [(columns, rows) for columns, rows in found if rows.any()]
