@@ -75,7 +75,7 @@ def read_oasis(folder):
         for name in ("ants", "antsxnet")
     ]
     people = people[people.index.isin(tables[0].index)]
-    return people, [table.loc[people.index] for table in tables]
+    return people, [table.loc[people.index].add_prefix("thickness__") for table in tables]
 
 
 def real(seed, people, tables):
