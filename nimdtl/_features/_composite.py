@@ -36,6 +36,9 @@ class Part(NamedTuple):
     prefix: str | None
 
 
+_PLAIN = (str, int, float, type(None))
+
+
 def walk(model: Any, place: Place = "final", prefix: str | None = "") -> Iterator[Part]:
     """Every estimator in a model except pipelines, outermost first; the fitted ones once fitted."""
     if isinstance(model, list | tuple | Mapping):
@@ -54,7 +57,7 @@ def walk(model: Any, place: Place = "final", prefix: str | None = "") -> Iterato
         inner = getattr(model, "estimator_", settings.pop("estimator", None))
         inner = getattr(model, "best_estimator_", inner)
         yield from walk(inner, "final" if place == "final" else "setting", None)
-        yield from walk(settings)
+        yield from walk([one for one in settings.values() if not isinstance(one, _PLAIN)])
 
 
 def parts_of(model: Any) -> list[Any]:

@@ -4,7 +4,6 @@ from dataclasses import replace
 from itertools import takewhile
 from typing import Any, Self
 
-import numpy as np
 import pandas as pd
 from sklearn.utils import check_array
 
@@ -79,8 +78,9 @@ class OuterModel(Screened):
         refuse_id_columns(X)
         screen, X, roles = self._fit_screen(X)
         is_table = isinstance(X, pd.DataFrame)
-        if is_table and y is not None and len(y) == len(X):
-            gap_notes(X.loc[:, np.isin(screen.measures, (CONFOUND, SITE))], y)
+        is_nuisance = [measure in (CONFOUND, SITE) for measure in screen.measures]
+        if any(is_nuisance) and is_table and y is not None and len(y) == len(X):
+            gap_notes(X.loc[:, is_nuisance], y)
         self._fit_plain(X, y, people, roles, **params)
         self.screen_ = screen
         *steps, last = steps_of(self)

@@ -1,6 +1,7 @@
 """How a column's name carries its modality or role: ``gm__Left Hippocampus``, ``confound__age``."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ def feature_name(modality: str, name: str) -> str:
     return f"{modality}{MODALITY_SEPARATOR}{name}" if modality else name
 
 
+@lru_cache(maxsize=2**15, typed=True)
 def split_feature(column: object) -> tuple[str, str]:
     """A column's modality, ``""`` if it names none, and its name within that modality."""
     modality, separator, name = str(column).partition(MODALITY_SEPARATOR)
@@ -25,6 +27,7 @@ def split_feature(column: object) -> tuple[str, str]:
     return (modality, name) if separator and modality else ("", str(column))
 
 
+@lru_cache(maxsize=2**15, typed=True)
 def modality_of(column: object) -> str:
     """A column's modality, or ``""``."""
     return split_feature(column)[0]

@@ -1,6 +1,7 @@
 """The tasks that a model finds in its training rows."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -158,7 +159,7 @@ class Domains:
         """Each row's stage, from 0. NaN where `auxiliary` was given and the order is unknown."""
         return self._ranks_of(self.labels)[self.label]
 
-    @property
+    @cached_property
     def side_ranks(self) -> tuple[float, float]:
         """The mean stage of the target's negative and of its positive labels."""
         negative, positive = (float(np.nanmean(self._ranks_of(side))) for side in self.contrast)
