@@ -4,11 +4,13 @@ Each step runs on the coarsest grid that serves it, and only the centre of the b
 The inverse of the deformation gives the brain mask.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from itertools import product
 
 import numpy as np
 from nibabel.affines import from_matvec
 from nibabel.eulerangles import euler2mat
+from scipy import ndimage
 
 from nimdtl.preprocessing import _template as template
 from nimdtl.preprocessing._greedy import bias_field, register_deformably, register_linearly
@@ -16,10 +18,12 @@ from nimdtl.preprocessing._raster import Raster, move, translation
 from nimdtl.preprocessing._warp import Deformation, Warp
 
 _CRANIUM_HEIGHT_MM = 110
-_START_PITCHES = (0, -30, 30)
-# The largest brains fill 2 litres; the smallest heads, from the chin up, nearly 3.
-_SMALLEST_HEAD_ML = 2300
 _SMALLEST_BRAIN_ML = 600
+# Sizes, turns about the vertical, nods, and shifts forwards and up in mm. Back to front, a brain
+# still fits well enough to pass the limits, so that pose is tried too.
+_POSES = ((0.84, 0.94), (0, np.pi), np.radians(range(-45, 46, 15)), (-6, 0, 6), (-8, 0, 8, 16))
+# Heads have signal in a third or more of the shell where the scalp lies, and brains in none.
+_LEAST_SCALP = 0.15
 
 # Between the template's CSF and its grey matter.
 _FLOOR = 110
@@ -45,89 +49,91 @@ def correlation(first: np.ndarray, second: np.ndarray) -> float:
     return float(np.corrcoef(first, second)[0, 1]) if np.ptp(first) and np.ptp(second) else 0.0
 
 
-def is_stripped(scan: Raster) -> bool:
-    """Whether a scan shows a brain alone."""
+def template_fit(scan: Raster, warp: Warp, fixed: Raster, margin: float = 0) -> float:
+    """The correlation between a warped scan and the template, in and around the brain."""
+    inside = template.near_brain(fixed.points(), margin)
+    warped = scan.blurred_for(fixed.spacing[0]).at(warp.to_scan(fixed.points_in(inside)))
+    return correlation(warped, fixed.data[inside])
+
+
+def _rough_brain(scan: Raster) -> Raster:
+    """Erase the scalp, which would otherwise pass for the edge of a large brain."""
+    middle = move(translation(cranium_centre(scan)), np.mgrid[-48:49:4, -48:49:4, -40:41:4])
+    white = np.percentile(scan.at(middle), 75)
+    # Fat is brighter than any brain, and the rest of the scalp is thin.
+    lean = np.interp(scan.data, white * np.array([0.2, 0.7, 1.4, 1.8]), [0, 1, 1, 0])
+    return scan.with_data(ndimage.grey_opening(lean, size=5)).resampled(4)
+
+
+def _best_pose(brain: Raster) -> np.ndarray:
+    """Search a grid of poses, since a descent finds only the nearest fit."""
+    fixed, blurred = template.head(12, stripped=True), brain.blurred_for(12)
+    near = template.near_brain(fixed.points(), 16)
+    points, expected = fixed.points_in(near), fixed.data[near]
+    centre, to_origin = cranium_centre(brain), translation(-cranium_centre(fixed))
+    poses = (
+        from_matvec(size * euler2mat(z=turn, x=nod), centre + np.array([0, y, z])) @ to_origin
+        for size, turn, nod, y, z in product(*_POSES)
+    )
+    return max(poses, key=lambda pose: correlation(blurred.at(move(pose, points)), expected))
+
+
+def _refine(matrix: np.ndarray, scan: Raster, fixed: Raster, degrees: int, seed: int) -> np.ndarray:
+    spacing = fixed.spacing[0]
+    fixed = template.around_brain(fixed, 3 * spacing)
+    moving = fixed.with_data(scan.blurred_for(spacing).at(move(matrix, fixed.points())))
+    options, mask = f"-dof {degrees} {_LINEAR}", template.near_brain(fixed.points(), 2 * spacing)
+    return matrix @ register_linearly(fixed, moving, options, mask=mask, seed=seed)
+
+
+def align(scan: Raster, seed: int) -> tuple[np.ndarray, bool]:
+    """The matrix from the template to a scan of 2 mm, and whether the scan lacks its skull."""
     bright = scan.data[scan.data >= scan.data.mean()].mean()
-    filled = scan.with_data(scan.data > max(bright, 0) / 20).total_ml()
-    if filled < _SMALLEST_BRAIN_ML:
+    signal = scan.with_data(scan.data > max(bright, 0) / 5)
+    if signal.total_ml() < _SMALLEST_BRAIN_ML:
         raise ValueError(
-            f"it has signal in {filled:,.0f} mL, too little for a brain. Give the whole scan."
+            f"it has signal in {signal.total_ml():,.0f} mL, too little for a brain. "
+            "Give the whole scan."
         )
-    return filled < _SMALLEST_HEAD_ML
+    brain = _rough_brain(scan)
+    matrix = _refine(_best_pose(brain), brain, template.head(8, stripped=True), 7, seed)
+    points = template.head(4).points()
+    scalp = points[:, template.near_brain(points, 20) & ~template.near_brain(points, 10)]
+    stripped = bool(signal.at(move(matrix, scalp)).mean() < _LEAST_SCALP)
+    return _refine(matrix, scan, template.head(4, stripped), 12, seed), stripped
 
 
-@dataclass(frozen=True)
-class Registration:
-    """The steps, towards the template's head or, if the scan is `stripped`, its brain."""
+def _deformed(warp: Warp, fixed: Raster, moving: np.ndarray, steps: str, seed: int) -> Warp:
+    options, mask = f"{_LOCAL_CORRELATION} {steps}", template.near_brain(fixed.points(), 6)
+    field = register_deformably(fixed, fixed.with_data(moving), options, mask=mask, seed=seed)
+    return replace(warp, deformations=(*warp.deformations, Deformation.of(field)))
 
-    stripped: bool
-    seed: int
 
-    def fit(self, scan: Raster, warp: Warp, spacing: float, margin: float = 0) -> float:
-        """The correlation between a warped scan and the template, in and around the brain."""
-        fixed = template.head(spacing, self.stripped)
-        inside = template.near_brain(fixed.points(), margin)
-        warped = scan.blurred_for(spacing).at(warp.to_scan(fixed.points_in(inside)))
-        return correlation(warped, fixed.data[inside])
+def _strip_skull(scan: Raster, matrix: np.ndarray, seed: int) -> Raster:
+    """Keep what a deformation of the whole head takes into the template's brain."""
+    head, warp = template.around_brain(template.head(4)), Warp(matrix)
+    warp = _deformed(warp, head, _like_template(scan, warp, head), _TO_HEAD, seed)
+    grid = scan.resampled(2)
+    brain = template.near_brain(warp.to_template(grid.points()), _BRAIN_MARGIN_MM)
+    return scan.with_data(scan.data * grid.with_data(brain).at(scan.points()))
 
-    def _refine(
-        self, matrix: np.ndarray, scan: Raster, spacing: float, degrees: int, margin: float
-    ) -> np.ndarray:
-        fixed = template.around_brain(template.head(spacing, self.stripped), margin + spacing)
-        moving = fixed.with_data(scan.blurred_for(spacing).at(move(matrix, fixed.points())))
-        options, mask = f"-dof {degrees} {_LINEAR}", template.near_brain(fixed.points(), margin)
-        return matrix @ register_linearly(fixed, moving, options, mask=mask, seed=self.seed)
 
-    def align(self, scan: Raster) -> np.ndarray:
-        """The matrix from the template to the scan, from the best of three tilts of the chin."""
-        to_origin = translation(-cranium_centre(template.head(4, self.stripped)))
-        turns = [euler2mat(x=np.radians(pitch)) for pitch in _START_PITCHES]
-        # Back to front, a brain still fits well enough to pass the limits.
-        backwards = euler2mat(z=np.pi)
-        starts = [
-            from_matvec(turn, cranium_centre(scan)) @ to_origin for turn in [*turns, backwards]
-        ]
-        found = [self._refine(start, scan, 8, 7, margin=20) for start in starts]
-        best = max(found, key=lambda matrix: self.fit(scan, Warp(matrix), 8, margin=20))
-        if best[1, 1] < 0:
-            raise ValueError(
-                "it fits best with front and back swapped, so its header's orientation is wrong, "
-                "and left and right are unknown. Convert it again from DICOM."
-            )
-        return self._refine(best, scan, 4, 12, margin=8)
+def deform(scan: Raster, matrix: np.ndarray, seed: int, *, stripped: bool, fast: bool) -> Warp:
+    """Add deformations, from coarse to fine.
 
-    def _deformed(self, warp: Warp, fixed: Raster, moving: np.ndarray, steps: str) -> Warp:
-        options, mask = f"{_LOCAL_CORRELATION} {steps}", template.near_brain(fixed.points(), 6)
-        field = register_deformably(
-            fixed, fixed.with_data(moving), options, mask=mask, seed=self.seed
-        )
-        return replace(warp, deformations=(*warp.deformations, Deformation.of(field)))
-
-    def _without_skull(self, scan: Raster, matrix: np.ndarray) -> Raster:
-        head = template.around_brain(template.head(4))
-        warp = self._deformed(
-            Warp(matrix), head, _like_template(scan, Warp(matrix), head), _TO_HEAD
-        )
-        grid = scan.resampled(2)
-        brain = template.near_brain(warp.to_template(grid.points()), _BRAIN_MARGIN_MM)
-        return scan.with_data(scan.data * grid.with_data(brain).at(scan.points()))
-
-    def deform(self, scan: Raster, matrix: np.ndarray, *, fast: bool) -> Warp:
-        """Add deformations, from coarse to fine.
-
-        The fit of the head serves only to remove the skull. The brain then starts afresh, so that
-        scans with and without a skull take the same steps and give the same volumes.
-        """
-        brain = scan if self.stripped else self._without_skull(scan, matrix)
-        warp = Warp(replace(self, stripped=True)._refine(matrix, brain, 4, 12, margin=8))
-        for spacing, steps in _TO_BRAIN.items():
-            fixed = template.around_brain(template.head(spacing, stripped=True), 2 * spacing)
-            moving = _floored(_like_template(brain, warp, fixed))
-            warp = self._deformed(warp, fixed.with_data(_floored(fixed.data)), moving, steps)
-        if fast:
-            return warp
-        centre = template.centre()
-        return self._deformed(warp, centre, _like_template(scan, warp, centre), _TO_CENTRE)
+    The fit of the head serves only to remove the skull. The brain then starts afresh, so that
+    scans with and without a skull take the same steps and give the same volumes.
+    """
+    brain = scan if stripped else _strip_skull(scan, matrix, seed)
+    warp = Warp(_refine(matrix, brain, template.head(4, stripped=True), 12, seed))
+    for spacing, steps in _TO_BRAIN.items():
+        fixed = template.around_brain(template.head(spacing, stripped=True), 2 * spacing)
+        moving = _floored(_like_template(brain, warp, fixed))
+        warp = _deformed(warp, fixed.with_data(_floored(fixed.data)), moving, steps, seed)
+    if fast:
+        return warp
+    centre = template.centre()
+    return _deformed(warp, centre, _like_template(scan, warp, centre), _TO_CENTRE, seed)
 
 
 def _grey_and_white(scan: Raster, warp: Warp) -> tuple[float, float]:

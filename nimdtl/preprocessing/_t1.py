@@ -9,10 +9,10 @@ from nimdtl.preprocessing import _template as template
 from nimdtl.preprocessing._picture import Picture
 from nimdtl.preprocessing._raster import Raster, move, translation
 from nimdtl.preprocessing._registration import (
-    Registration,
-    cranium_centre,
-    is_stripped,
+    align,
+    deform,
     remove_bias,
+    template_fit,
 )
 from nimdtl.preprocessing._scores import Scorecard
 from nimdtl.preprocessing._segmentation import gather, segment
@@ -55,30 +55,29 @@ def _view(scan: Raster, stripped: bool) -> Raster:
 
 def _register(
     scan: Raster, scores: Scorecard, picture: Picture, options: Options
-) -> tuple[Raster, Warp, Raster]:
-    """The cropped scan without its bias, its warp and its field of view."""
-    small, mask = scan.resampled(4), template.brain_mask()
-    registration = Registration(is_stripped(small), options.random_state)
-    try:
-        matrix = translation(cranium_centre(small))
-        matrix = registration.align(small)
-    finally:
-        picture.add(_ALIGNED, scan, matrix, mask.moved(matrix))
-    scores.enter("affine_r", registration.fit(small, Warp(matrix), 4, margin=8))
-    if not registration.stripped:
-        # The matrix fits the skull too, and unlike the deformation it does not follow atrophy.
-        scores.enter("icv", mask.moved(matrix).total_ml())
+) -> tuple[Raster, Warp, Raster, float | None]:
+    """The cropped scan without its bias, its warp, its field of view and the head's size in mL."""
+    small, mask, seed = scan.resampled(2), template.brain_mask(), options.random_state
+    matrix, stripped = align(small, seed)
+    picture.add(_ALIGNED, scan, matrix, mask.moved(matrix))
+    if matrix[1, 1] < 0:
+        raise ValueError(
+            "it fits best with front and back swapped, so its header's orientation is wrong, "
+            "and left and right are unknown. Convert it again from DICOM."
+        )
+    scores.enter("affine_r", template_fit(small, Warp(matrix), template.head(4, stripped), 8))
     head = template.head(4)
     scan = scan.around(move(matrix, head.points_in(template.near_brain(head.points(), 12))))
     scan = scan.with_data(np.ascontiguousarray(scan.data))
-    view = _view(scan, registration.stripped)
+    view = _view(scan, stripped)
     # Before the deformation, which could squeeze the template into what there is.
     seen = view.nearest(move(matrix, head.points_in(template.near_brain(head.points()))))
     scores.enter("coverage", seen.mean())
     scan = remove_bias(scan, matrix)
-    warp = registration.deform(scan, matrix, fast=options.fast)
-    scores.enter("template_r", registration.fit(scan, warp, 3))
-    return scan, warp, view
+    warp = deform(scan, matrix, seed, stripped=stripped, fast=options.fast)
+    scores.enter("template_r", template_fit(scan, warp, template.head(3, stripped)))
+    # The matrix fits the skull too, and unlike the deformation it does not follow atrophy.
+    return scan, warp, view, None if stripped else template.ICV_ML * np.linalg.det(matrix)
 
 
 def _find_brain(scan: Raster, warp: Warp) -> tuple[np.ndarray, np.ndarray]:
@@ -92,7 +91,7 @@ def _find_brain(scan: Raster, warp: Warp) -> tuple[np.ndarray, np.ndarray]:
 
 def process_t1(scan: Raster, scores: Scorecard, picture: Picture, options: Options) -> Anatomy:
     """Register, segment and modulate a scan. Raises ValueError if a score is past its limits."""
-    scan, warp, view = _register(scan, scores, picture, options)
+    scan, warp, view, icv = _register(scan, scores, picture, options)
     grid = template.around_brain(template.output_grid(), _MAPPED_MARGIN_MM)
     in_scan, in_brain = warp.to_scan(grid.points()), grid.data > 0.5
     scale = jacobian(grid, in_scan)
@@ -102,6 +101,9 @@ def process_t1(scan: Raster, scores: Scorecard, picture: Picture, options: Optio
     found = segment(scan, brain, warp, in_template)
     tissues = dict(zip(TISSUES, map(scan.with_data, found.fractions), strict=True))
     mask = scan.with_data(brain.astype(np.uint8))
+    if icv is not None:
+        # One matrix is a rough fit, and a skull holds at least its brain.
+        scores.enter("icv", max(icv, mask.total_ml()))
     del picture.rows[_ALIGNED]
     picture.add("T1. Red: brain mask. Blue: white matter.", scan, warp.matrix, mask, tissues["WM"])
     scores.enter("cnr", found.contrast_to_noise)
@@ -118,6 +120,4 @@ def process_t1(scan: Raster, scores: Scorecard, picture: Picture, options: Optio
     for tissue in modulated.values():
         tissue.data[unseen] = np.nan
     modulated = {name: own.padded_to(template.output_grid()) for name, own in modulated.items()}
-    return Anatomy(
-        "icv" not in scores, scan, mask, tissues, found.apparent, modulated, warp, in_template
-    )
+    return Anatomy(icv is None, scan, mask, tissues, found.apparent, modulated, warp, in_template)

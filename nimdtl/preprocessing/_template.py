@@ -13,6 +13,8 @@ from nimdtl.preprocessing._raster import Raster
 SPACE = "MNI152NLin2009cSym"
 _OUTPUT_MM = 1.5
 _CROP_MM = 8
+# The brain mask, and the 2 mm of fluid and meninges between it and the skull.
+ICV_ML = 2041
 # The intensities of CSF, grey matter and white matter.
 LEVELS = (58.0, 175.0, 225.0)
 
