@@ -1,11 +1,20 @@
 """Folders of DICOM files: finding them, and converting them with dcm2niix."""
 
+import json
+import math
 import os
+import re
 from pathlib import Path
 
 from nimdtl.cohort import some_of
 
 _PREAMBLE_BYTES = 128
+# dcm2niix converts an incomplete series with a warning. Its other warnings are harmless.
+_FAULT = re.compile(
+    r"^Error.*|.*(?:[Mm]issing (?:images|DICOMs)|may be missing|0037 missing|distance varies).*",
+    re.M,
+)
+_DAY_SECONDS = 24 * 3600
 
 
 def _is_slice(path: Path) -> bool:
@@ -24,25 +33,50 @@ def dicom_folders(root: Path) -> list[Path]:
     )
 
 
+def _seconds(time: str) -> float:
+    """Since midnight, from DICOM's HHMMSS.F or dcm2niix's HH:MM:SS.F."""
+    digits = time.replace(":", "").strip().ljust(6, "0")
+    return 3600 * int(digits[:2]) + 60 * int(digits[2:4]) + float(digits[4:])
+
+
+def _add_injection(sidecar: Path, series: Path) -> None:
+    """Give a PET scan's sidecar the InjectionStart that dcm2niix leaves out."""
+    fields = json.loads(sidecar.read_text("latin-1"))
+    first = next(filter(_is_slice, series.rglob("*")), None)
+    if first is None or fields.get("Modality") != "PT":
+        return
+    from pydicom import dcmread
+
+    header = dcmread(first, stop_before_pixels=True)
+    drug = (header.get("RadiopharmaceuticalInformationSequence") or [{}])[0]
+    # Anonymisers shift dates, so only the times of day are compared.
+    injected = drug.get("RadiopharmaceuticalStartTime") or ""
+    injected = injected or (drug.get("RadiopharmaceuticalStartDateTime") or "")[8:14]
+    if injected and {"AcquisitionTime", "FrameTimesStart"} <= set(fields):
+        waited = _seconds(fields["AcquisitionTime"]) - _seconds(injected)
+        start = fields["FrameTimesStart"][0] - math.remainder(waited, _DAY_SECONDS)
+        sidecar.write_text(json.dumps(fields | {"InjectionStart": start}))
+
+
 def as_image(scan: Path, scratch: Path) -> Path:
     """The scan itself or, of a folder, its one series as NIfTI with a sidecar in `scratch`."""
     if not scan.is_dir():
         return scan
     import dcm2niix
 
-    scratch.mkdir(parents=True)
+    scratch.mkdir()
     # -g i ignores the user's saved defaults.
     options = ["-g", "i", "-b", "y", "-z", "n", "-f", "%s_%d"]
     done = dcm2niix.main([*options, "-o", str(scratch), str(scan)], capture_output=True)
     images = sorted(scratch.glob("*.nii"))
-    said = (done.stdout + done.stderr).decode(errors="replace").splitlines()
-    faults = [line for line in said if "error" in line.lower() or "missing" in line.lower()]
-    if done.returncode or faults or not images:
-        cause = (faults or said or ["it wrote nothing"])[-1].strip()
+    said = (done.stdout + done.stderr).decode(errors="replace")
+    if (faults := _FAULT.findall(said)) or done.returncode or not images:
+        cause = (faults or said.splitlines() or ["it wrote nothing"])[-1].strip()
         raise ValueError(f"dcm2niix could not convert it ({cause}). Export the whole series again.")
     if len(images) > 1:
         raise ValueError(
             f"it holds {len(images)} series ({some_of(image.stem for image in images)}). "
             "Give each scan a folder of its own."
         )
+    _add_injection(images[0].with_suffix(".json"), scan)
     return images[0]

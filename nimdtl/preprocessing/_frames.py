@@ -14,7 +14,8 @@ _EARLY_MINUTES = 10
 _LONGEST_STATIC_MINUTES = 60
 _LEAST_COVER = 0.9
 _ROUNDING_SECONDS = 2
-_HALF_LIFE_MINUTES = {"F18": 109.77, "C11": 20.36, "O15": 2.04, "N13": 9.97, "GA68": 67.7}
+# By mass number, which every spelling has: F18, [18F], 18Fluorine.
+_HALF_LIFE_MINUTES = {"18": 109.77, "11": 20.36, "15": 2.04, "13": 9.97, "68": 67.7}
 
 
 @dataclass(frozen=True)
@@ -44,16 +45,14 @@ def _decay(
     sidecar: dict[str, Any], starts: np.ndarray | None, durations: np.ndarray | None
 ) -> np.ndarray:
     """One over the mean share of the isotope that is left during each frame."""
-    letters = re.sub("[^A-Z]", "", str(sidecar.get("TracerRadionuclide")).upper())
-    digits = re.sub(r"\D", "", str(sidecar.get("TracerRadionuclide")))
-    half_life = _HALF_LIFE_MINUTES.get(letters + digits)
-    if half_life is None or starts is None or durations is None:
+    mass = re.sub(r"\D", "", str(sidecar.get("TracerRadionuclide")))
+    half_life = _numbers(sidecar, "RadionuclideHalfLife", 1) or 60 * _HALF_LIFE_MINUTES.get(mass, 0)
+    if half_life <= 0 or starts is None or durations is None:
         raise ValueError(
             "its frames are not corrected for decay. Correct them, or give the sidecar "
-            "FrameTimesStart, FrameDuration and a TracerRadionuclide among "
-            f"{', '.join(_HALF_LIFE_MINUTES)}."
+            "FrameTimesStart, FrameDuration and the RadionuclideHalfLife in seconds."
         )
-    rate = np.log(2) / (60 * half_life)
+    rate = np.log(2) / half_life
     return np.exp(rate * starts) * rate * durations / -np.expm1(-rate * durations)
 
 
@@ -84,14 +83,17 @@ def frame_timing(sidecar: dict[str, Any], count: int, window: Window | None) -> 
     gaps = 0 if starts is None or durations is None else np.diff(starts) - durations[:-1]
     if np.any(gaps < -_ROUNDING_SECONDS):
         raise ValueError("by its sidecar, frames overlap. FrameDuration must hold their lengths.")
-    corrected = str(sidecar.get("ImageDecayCorrected")).lower() != "false"
-    decay = np.ones(count) if corrected else _decay(sidecar, starts, durations)
+    # BIDS's field, and DICOM's, which is all that an older dcm2niix writes.
+    corrected = sidecar.get("ImageDecayCorrected", sidecar.get("DecayCorrection") != "NONE")
+    decay = (
+        _decay(sidecar, starts, durations) if str(corrected).lower() == "false" else np.ones(count)
+    )
     starts = None if starts is None or injection is None else starts - injection
     if window is not None:
         if starts is None or durations is None:
             raise ValueError(
                 "`pet_window` (--pet-window) needs a BIDS sidecar with FrameTimesStart, "
-                "FrameDuration and InjectionStart."
+                "FrameDuration and InjectionStart, or DICOM files with the time of injection."
             )
         return Timing(_within(window, starts, durations), decay)
     seconds = np.ones(count) if durations is None else durations

@@ -34,9 +34,12 @@ def test_real_dynamic_scans_need_a_window(real_data):
     assert (seconds.sum(), seconds.nonzero()[0][0]) == (1800, (1800 + 33) // 16)
 
 
-@pytest.mark.parametrize("nuclide", ["C11", "11C", "[11C]"])
-def test_decay_is_undone_frame_by_frame(nuclide):
-    sidecar = LATE | {"ImageDecayCorrected": False, "TracerRadionuclide": nuclide}
+@pytest.mark.parametrize("nuclide", ["C11", "[11C]", "11Carbon"])
+@pytest.mark.parametrize(
+    "uncorrected", [{"ImageDecayCorrected": False}, {"DecayCorrection": "NONE"}]
+)
+def test_decay_is_undone_frame_by_frame(nuclide, uncorrected):
+    sidecar = LATE | uncorrected | {"TracerRadionuclide": nuclide}
     left = (0.5 ** ((np.arange(1800) + 0.5) / (20.36 * 60))).reshape(3, 600).mean(axis=1)
     np.testing.assert_allclose(frame_timing(sidecar, 3, None).decay * left, 1, rtol=1e-5)
 
