@@ -3,6 +3,8 @@
 import json
 import re
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from importlib.metadata import version
 from itertools import product
@@ -89,6 +91,7 @@ class Derivatives:
         self.atlas = atlas
         self.options = options
         self.outputs = Outputs(root, _unrecorded_files)
+        self.scratch = root / ".nimdtl-scratch"
         self.pipeline = {
             "method": options.method,
             **{name: version(name) for name in ("nimdtl", "picsl-greedy", "SimpleITK")},
@@ -96,6 +99,16 @@ class Derivatives:
             "pet_window": options.pet_window and list(options.pet_window),
             "atlas": f"{atlas.name} ({atlas.digest[:12]})",
         }
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keep other runs out. At the end `scratch` goes, with all that a killed run left in it."""
+        with self.outputs.locked():
+            self.scratch.mkdir(exist_ok=True)
+            try:
+                yield
+            finally:
+                shutil.rmtree(self.scratch, ignore_errors=True)
 
     def prepare(self, sessions: list[Session], *, overwrite: bool) -> None:
         """Start the folder, unless that would mix these maps with others."""
@@ -216,7 +229,7 @@ class Derivatives:
         _write_json(record | asdict(_INTERRUPTED), path)
         for name in files:
             with atomic_path(path.parent / name) as draft:
-                shutil.copyfile(results / name, draft)
+                shutil.move(results / name, draft)
         _write_json(record | asdict(outcome), path)
 
     def records(self) -> list[dict[str, Any]]:

@@ -60,7 +60,7 @@ def _process(derivatives: Derivatives, session: Session) -> None:
     inputs = checksums(session)
     if not derivatives.is_finished(session, inputs):
         derivatives.refuse_foreign_files(session)
-        with tempfile.TemporaryDirectory(prefix="nimdtl-") as scratch:
+        with tempfile.TemporaryDirectory(dir=derivatives.scratch) as scratch:
             outcome = run_isolated(session, derivatives.atlas, derivatives.options, Path(scratch))
             derivatives.store(session, inputs, outcome, Path(scratch) / RESULTS)
 
@@ -138,7 +138,7 @@ def preprocess(
     sessions = _sessions(t1, pet, root)
     options = Options(float(pet_fwhm), _window(pet_window), bool(fast), int(random_state))
     derivatives = Derivatives(root, load_atlas(atlas), options)
-    with derivatives.outputs.locked():
+    with derivatives.locked():
         derivatives.prepare(sessions, overwrite=overwrite)
         # Threads suffice, since each only waits for its session's own process.
         progress = "Preprocessing" if verbose else None

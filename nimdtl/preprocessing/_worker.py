@@ -52,7 +52,8 @@ def process(task: Task, scratch: Path) -> Outcome:
     """Write a session's files to ``scratch / RESULTS``. A failed scan leaves only its picture."""
 
     def destination(kind: str, ending: str) -> Path:
-        (scratch / RESULTS / kind).mkdir(parents=True, exist_ok=True)
+        # Without its parents: a process that outlives a killed run must not make `scratch` anew.
+        (scratch / RESULTS / kind).mkdir(exist_ok=True)
         return scratch / RESULTS / kind / f"{task.name}_{ending}"
 
     def save(image: nib.Nifti1Image, kind: str, name: str) -> None:
@@ -63,6 +64,7 @@ def process(task: Task, scratch: Path) -> Outcome:
             fields = {"SkullStripped": kind == "anat" and anatomy.stripped}
             destination(kind, f"{name}.json").write_text(json.dumps(fields) + "\n")
 
+    (scratch / RESULTS).mkdir()
     scan, scores, picture = Raster(*task.scan), Scorecard(), Picture()
     status, problem, source = "failed", "", task.t1
     try:

@@ -211,6 +211,22 @@ def test_a_folder_without_checksums_is_overwritten_and_drafts_are_cleared(raw, o
     assert (done, draft.exists()) == (["sub-1", "sub-2"], False)
 
 
+def test_scans_are_worked_on_only_where_the_next_run_clears_them(raw, out, monkeypatch):
+    def kill(session, atlas, options, scratch):
+        shutil.copy(session.t1, scratch)
+        shutil.copytree(out, out.with_name("killed"))
+        raise KeyboardInterrupt
+
+    (raw / "sub-1_T1w.nii").write_text("0.7")
+    with monkeypatch.context() as patch:
+        patch.setattr(_run, "run_isolated", kill)
+        with pytest.raises(KeyboardInterrupt):
+            preprocess(raw, out=out)
+    (left,) = out.with_name("killed").rglob("sub-1_T1w.nii")
+    preprocess(raw, out=out.with_name("killed"))
+    assert not left.exists()
+
+
 def test_a_second_run_on_one_folder_is_refused(raw, out, monkeypatch):
     monkeypatch.setattr(_run, "run_isolated", lambda *_: preprocess(raw, out=out))
     with pytest.raises(FileExistsError, match="Another run"):
