@@ -18,10 +18,9 @@ from nimdtl.preprocessing._raster import Raster, move, translation
 from nimdtl.preprocessing._warp import Deformation, Warp
 
 _CRANIUM_HEIGHT_MM = 110
-_SMALLEST_BRAIN_ML = 600
-# Sizes, turns about the vertical, nods, and shifts forwards and up in mm. Back to front, a brain
-# still fits well enough to pass the limits, so that pose is tried too.
-_POSES = ((0.84, 0.94), (0, np.pi), np.radians(range(-45, 46, 15)), (-6, 0, 6), (-8, 0, 8, 16))
+_SMALLEST_BRAIN_ML, _LARGEST_BRAIN_ML = 600, 2300
+# Sizes, nods of the head, and shifts up in mm.
+_POSES = ((0.84, 0.94), np.radians(range(-45, 46, 15)), (-8, 0, 8, 16))
 # Heads have signal in a third or more of the shell where the scalp lies, and brains in none.
 _LEAST_SCALP = 0.15
 
@@ -65,15 +64,15 @@ def _rough_brain(scan: Raster) -> Raster:
     return scan.with_data(ndimage.grey_opening(lean, size=5)).resampled(4)
 
 
-def _best_pose(brain: Raster) -> np.ndarray:
+def _best_pose(brain: Raster, turn: float) -> np.ndarray:
     """Search a grid of poses, since a descent finds only the nearest fit."""
     fixed, blurred = template.head(12, stripped=True), brain.blurred_for(12)
     near = template.near_brain(fixed.points(), 16)
     points, expected = fixed.points_in(near), fixed.data[near]
     centre, to_origin = cranium_centre(brain), translation(-cranium_centre(fixed))
     poses = (
-        from_matvec(size * euler2mat(z=turn, x=nod), centre + np.array([0, y, z])) @ to_origin
-        for size, turn, nod, y, z in product(*_POSES)
+        from_matvec(size * euler2mat(z=turn, x=nod), centre + np.array([0, 0, up])) @ to_origin
+        for size, nod, up in product(*_POSES)
     )
     return max(poses, key=lambda pose: correlation(blurred.at(move(pose, points)), expected))
 
@@ -95,11 +94,15 @@ def align(scan: Raster, seed: int) -> tuple[np.ndarray, bool]:
             f"it has signal in {signal.total_ml():,.0f} mL, too little for a brain. "
             "Give the whole scan."
         )
-    brain = _rough_brain(scan)
-    matrix = _refine(_best_pose(brain), brain, template.head(8, stripped=True), 7, seed)
+    brain, coarse = _rough_brain(scan), template.head(8, stripped=True)
+    # Back to front, a brain still fits well enough to pass the limits, so both ways are tried.
+    found = [_refine(_best_pose(brain, turn), brain, coarse, 7, seed) for turn in (0, np.pi)]
+    fine = template.head(4, stripped=True)
+    matrix = max(found, key=lambda one: template_fit(scan, Warp(one), fine))
     points = template.head(4).points()
     scalp = points[:, template.near_brain(points, 20) & ~template.near_brain(points, 10)]
-    stripped = bool(signal.at(move(matrix, scalp)).mean() < _LEAST_SCALP)
+    has_scalp = signal.at(move(matrix, scalp)).mean() > _LEAST_SCALP
+    stripped = not has_scalp and signal.total_ml() < _LARGEST_BRAIN_ML
     return _refine(matrix, scan, template.head(4, stripped), 12, seed), stripped
 
 
