@@ -12,9 +12,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
+
 from nimdtl.atlases import Atlas
 from nimdtl.preprocessing._derivatives import atlas_entity
 from nimdtl.preprocessing._dicom import as_image
+from nimdtl.preprocessing._raster import Raster
 from nimdtl.preprocessing._reading import read_t1
 from nimdtl.preprocessing._sessions import Session
 from nimdtl.preprocessing._task import OUTCOME, RESULTS, Options, Outcome, Task
@@ -36,10 +39,9 @@ def run_isolated(session: Session, atlas: Atlas, options: Options, scratch: Path
         scan = read_t1(as_image(session.t1, scratch / "anat"))
     except ValueError as error:
         return Outcome(problem=f"{session.t1}: {error}")
-    labels = atlas.positions, atlas.affine
-    task = Task(
-        session.name, session.t1, session.pet, scan, labels, atlas.ids, atlas_entity(atlas), options
-    )
+    ids = np.array([0, *atlas.ids], np.min_scalar_type(atlas.ids[-1]))
+    labels = Raster(atlas.positions, atlas.affine), ids, atlas_entity(atlas)
+    task = Task(session.name, session.t1, session.pet, scan, *labels, options)
     inherited = {"PYTHONPATH": os.pathsep.join(sys.path), "TMPDIR": str(scratch)}
     child = subprocess.run(
         [sys.executable, "-P", "-m", "nimdtl.preprocessing._worker"],

@@ -13,12 +13,13 @@ from nimdtl.preprocessing._frames import NEEDS_WINDOW, Timing, Window, frame_tim
 from nimdtl.preprocessing._greedy import register_linearly
 from nimdtl.preprocessing._picture import Picture
 from nimdtl.preprocessing._raster import Raster, move, translation
-from nimdtl.preprocessing._reading import read_frames
+from nimdtl.preprocessing._reading import read_volumes
 from nimdtl.preprocessing._registration import correlation, cranium_centre
 from nimdtl.preprocessing._scores import Scorecard
 from nimdtl.preprocessing._t1 import Anatomy
 from nimdtl.preprocessing._task import Options
 
+_COARSEST_MM = 8
 _BETWEEN_FRAMES = "-dof 6 -m NCC 3x3x3 -n 30 -jitter 0"
 _TO_TISSUES = [f"-dof 6 -m NCC 2x2x2 -jitter 0 -n {n}" for n in ("30x20x0", "30x0", "30x0")]
 _TO_T1 = "-dof 6 -m NMI -n 25"
@@ -50,17 +51,16 @@ def _frame_matrices(frames: list[Raster], seed: int) -> tuple[list[np.ndarray], 
 
 def _chosen_frames(path: Path, timing: Timing) -> Iterator[Raster]:
     """The frames that count, corrected for decay."""
-    for place, ((values, affine), _) in enumerate(read_frames(path)):
+    for place, (frame, _) in enumerate(read_volumes(path, _COARSEST_MM)):
         if timing.seconds[place]:
-            if values.max() <= 0:
+            if frame.data.max() <= 0:
                 raise ValueError(f"its frame {place + 1} is empty. {NEEDS_WINDOW}")
-            yield Raster(values * float(timing.decay[place]), affine)
+            yield frame.with_data(frame.data * float(timing.decay[place]))
 
 
 def average_frames(path: Path, window: Window | None, seed: int) -> tuple[Raster, float]:
     """The aligned frames' mean, by duration, and the largest displacement of a frame."""
-    voxels, count = next(read_frames(path))
-    first = Raster(*voxels)
+    first, count = next(read_volumes(path, _COARSEST_MM))
     timing = frame_timing(read_sidecar(path), count, window)
     durations = timing.seconds[timing.seconds > 0]
     if len(durations) == 1:

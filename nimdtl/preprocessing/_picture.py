@@ -13,7 +13,7 @@ from nimdtl.preprocessing._raster import Raster, move
 _CUTS = ((2, -18), (2, 10), (2, 42), (1, -20), (0, -26), (0, -5))
 _CENTRE = np.array([0, -18, 5])
 _SPAN = np.arange(-105, 105, 0.7, dtype=np.float32)
-_COLOURS = ((255, 90, 79), (53, 208, 255))
+_COLOURS = ((255, 90, 79), (53, 208, 255), (255, 221, 0), (255, 221, 0))
 _TITLE_PIXELS = 26
 
 

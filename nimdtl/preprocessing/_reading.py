@@ -8,16 +8,14 @@ from nibabel.affines import voxel_sizes
 
 from nimdtl._utils.images import DAMAGE
 from nimdtl.maskers import Scan
-
-Voxels = tuple[np.ndarray, np.ndarray]
+from nimdtl.preprocessing._raster import Raster
 
 _FIELD_OF_VIEW_MM = (60, 2200)
 _COARSEST_T1_MM = 4
-_COARSEST_PET_MM = 8
 
 
-def _volumes(path: Path, coarsest: float) -> Iterator[tuple[Voxels, int]]:
-    """Each volume and its affine, with zero for what is not finite, and the number of volumes."""
+def read_volumes(path: Path, coarsest: float) -> Iterator[tuple[Raster, int]]:
+    """Each volume in turn, with zero for what is not finite, and the number of volumes."""
     try:
         scan = Scan.open(str(path))
         if not scan.has_orientation:
@@ -37,19 +35,13 @@ def _volumes(path: Path, coarsest: float) -> Iterator[tuple[Voxels, int]]:
             # Slice by slice, the steps in between stay in the processor's cache.
             for place in range(np.size(values, 2)):
                 values[..., place] = volume.values((..., place))
-            yield (values, volume.grid.affine), scan.n_volumes
+            yield Raster(values, volume.grid.affine), scan.n_volumes
     except DAMAGE as error:
         raise ValueError(f"it cannot be read ({error}). Copy or convert it again.") from error
 
 
-def read_t1(path: Path) -> Voxels:
-    volumes = _volumes(path, _COARSEST_T1_MM)
-    scan, count = next(volumes)
+def read_t1(path: Path) -> Raster:
+    scan, count = next(read_volumes(path, _COARSEST_T1_MM))
     if count > 1:
         raise ValueError(f"it holds {count} volumes. Give one 3D T1 scan per file.")
     return scan
-
-
-def read_frames(path: Path) -> Iterator[tuple[Voxels, int]]:
-    """A PET scan's frames, one at a time, each with the number of frames."""
-    return _volumes(path, _COARSEST_PET_MM)

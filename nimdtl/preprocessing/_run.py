@@ -124,7 +124,7 @@ def preprocess(
     >>> from nimdtl.preprocessing import preprocess
     >>> table = preprocess("raw/*_T1w.nii.gz", out="derivatives")  # doctest: +SKIP
     """
-    if not all(map(find_spec, ("picsl_greedy", "dcm2niix", "pydicom"))):
+    if not all(map(find_spec, ("picsl_greedy", "onnxruntime", "dcm2niix", "pydicom"))):
         raise ImportError(
             'Preprocessing needs an extra. Install it with: pip install "nimdtl[preprocess]"'
         )

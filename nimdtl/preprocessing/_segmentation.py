@@ -1,7 +1,5 @@
 """A scan's tissues: what intensity says, corrected where anatomy shows that it misleads."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from scipy import ndimage
 
@@ -14,33 +12,16 @@ from nimdtl.preprocessing._warp import Warp
 _SAMPLE_MM = 4
 # Narrow ventricles hold few voxels of pure CSF.
 _FLUID_PERCENTILE = 5
-# Between these shares of grey matter, a voxel goes from not grey to wholly grey.
-_MOSTLY_GREY = (0.4, 0.6)
 # Each test smooths a map by a FWHM in mm, and goes from no to yes between two of its values.
+_MOSTLY_GREY = (0, 0.4, 0.6)
 _IS_CORE = (2.5, 0.75, 0.95)
 _NEAR_CORE = (3, 0, 0.5)
 _NEAR_FLUID = (3.5, 0.02, 0.12)
-_IS_SEED = (3.5, 0.75, 0.9)
-_TOUCHES_BODY = (2.5, 0.05, 0.3)
-_GROWTH_STEPS = 3
 _GATHERING_FWHM_MM = 4
 
 
-@dataclass(frozen=True)
-class Segmentation:
-    """Fractions of shape (3, *grid): `apparent` by intensity, and `fractions` by anatomy too."""
-
-    fractions: np.ndarray
-    apparent: np.ndarray
-    contrast_to_noise: float
-
-
-def _ramp(share: Raster, low: float, high: float) -> Raster:
-    return share.with_data(np.clip((share.data - low) / (high - low), 0, 1))
-
-
 def _density_test(share: Raster, fwhm: float, low: float, high: float) -> Raster:
-    return _ramp(share.smoothed(fwhm), low, high)
+    return share.with_data(np.clip((share.smoothed(fwhm).data - low) / (high - low), 0, 1))
 
 
 def _fit(scan: Raster, warp: Warp, fluid: float) -> Mixture:
@@ -51,19 +32,6 @@ def _fit(scan: Raster, warp: Warp, fluid: float) -> Mixture:
     return fit_mixture(values, template.tissue_priors(points), points, fluid)
 
 
-def _hippocampus(grey: Raster, zones: np.ndarray) -> np.ndarray:
-    """The share of each voxel that is hippocampus, by region growing from its core.
-
-    It counts as one solid body, since its own layers of fluid and white matter dim or brighten
-    its voxels, more so with age. The growth stops at CSF, so it misses the ventricle's far rim.
-    """
-    solid = _ramp(grey, *_MOSTLY_GREY)
-    body = _density_test(solid, *_IS_SEED).data * Zone.BODY.holds(zones)
-    for _ in range(_GROWTH_STEPS):
-        body = solid.data * _density_test(grey.with_data(body), *_TOUCHES_BODY).data
-    return body
-
-
 def remove_false_grey(
     fluid: Raster, grey: Raster, white: Raster, zones: np.ndarray, blend: float
 ) -> None:
@@ -72,27 +40,24 @@ def remove_false_grey(
     A voxel with the share `blend` of CSF, and white matter for the rest, is as bright as grey
     matter. Such voxels line the ventricles, but unlike grey matter they form no body with a core.
     """
-    core = _density_test(_ramp(grey, *_MOSTLY_GREY), *_IS_CORE)
+    core = _density_test(_density_test(grey, *_MOSTLY_GREY), *_IS_CORE)
     near_fluid = _density_test(fluid, *_NEAR_FLUID).data
-    rim = (
-        near_fluid * (1 - _density_test(core, *_NEAR_CORE).data) * Zone.NEAR_VENTRICLE.holds(zones)
+    rim = near_fluid * (1 - _density_test(core, *_NEAR_CORE).data)
+    false = grey.data * np.select(
+        [Zone.NO_GREY.holds(zones), Zone.NEAR_VENTRICLE.holds(zones)], [1, rim]
     )
-    true = grey.data * np.where(Zone.NO_GREY.holds(zones), 0, 1 - rim)
-    hippocampal = Zone.NEAR_HIPPOCAMPUS.holds(zones)
-    true[hippocampal] = _hippocampus(grey, zones)[hippocampal]
-
-    false = np.maximum(grey.data - true, 0)
     fluid.data[...] += false * near_fluid * blend
     white.data[...] += false * (1 - near_fluid * blend)
-    # Where the hippocampus gains grey matter, the other two give way.
-    rest = np.minimum((1 - true) / np.maximum(fluid.data + white.data, 1e-6), 1)
-    fluid.data[...] *= rest
-    white.data[...] *= rest
-    grey.data[...] = true
+    grey.data[...] -= false
 
 
-def segment(scan: Raster, brain: np.ndarray, warp: Warp, in_template: np.ndarray) -> Segmentation:
-    """Segment the voxels of `brain`. `in_template` holds the template's point for each of them."""
+def segment(
+    scan: Raster, brain: np.ndarray, warp: Warp, in_template: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """The tissues' fractions, those by intensity alone, and the contrast over the noise.
+
+    `in_template` holds the template's point for each voxel of `brain`.
+    """
     values, zones = scan.data[brain], template.zones().nearest(in_template)
     ventricles, caudate = Zone.VENTRICLE.holds(zones), Zone.CAUDATE.holds(zones)
     if not (ventricles.any() and caudate.any()):
@@ -120,7 +85,7 @@ def segment(scan: Raster, brain: np.ndarray, warp: Warp, in_template: np.ndarray
     pale = Zone.PALE_NUCLEUS.holds(zones[box])
     gm.data[pale] += wm.data[pale]
     wm.data[pale] = 0
-    return Segmentation(fractions, apparent, mixture.contrast_to_noise)
+    return fractions, apparent, mixture.contrast_to_noise
 
 
 def gather(modulated: Raster, zones: Raster) -> None:

@@ -6,6 +6,14 @@ import numpy as np
 from scipy import ndimage
 
 from nimdtl.preprocessing import _template as template
+from nimdtl.preprocessing._hippocampus import (
+    HIPPOCAMPI,
+    fill_with_grey,
+    match_volumes,
+    relabel,
+    segment_hippocampi,
+)
+from nimdtl.preprocessing._labels import follow_tissues
 from nimdtl.preprocessing._picture import Picture
 from nimdtl.preprocessing._raster import Raster, move, translation
 from nimdtl.preprocessing._registration import (
@@ -16,11 +24,12 @@ from nimdtl.preprocessing._registration import (
 )
 from nimdtl.preprocessing._scores import Scorecard
 from nimdtl.preprocessing._segmentation import gather, segment
-from nimdtl.preprocessing._task import Options
+from nimdtl.preprocessing._task import Options, Task
 from nimdtl.preprocessing._tissues import TISSUES
 from nimdtl.preprocessing._warp import Warp, jacobian, modulate
 
 _ALIGNED = "T1 after the affine step. Red: the template's brain."
+_SEGMENTED = "T1. Red: brain mask. Blue: white matter. Yellow: hippocampus."
 # Stripping takes the fluid around the brain, which the template's mask includes.
 _STRIPPED_MARGIN_MM = 8
 _MAPPED_MARGIN_MM = 3
@@ -28,20 +37,15 @@ _MAPPED_MARGIN_MM = 3
 
 @dataclass(frozen=True)
 class Anatomy:
-    """A processed T1 scan. Native rasters share one grid: the scan's own, cropped to the head.
-
-    `apparent` holds the tissues' fractions by intensity alone, and `in_template` the template's
-    point for each voxel of `brain`.
-    """
+    """A processed T1 scan. Native rasters share one grid: the scan's own, cropped to the head."""
 
     stripped: bool
     corrected: Raster
     brain: Raster
     tissues: dict[str, Raster]
-    apparent: np.ndarray
+    labels: Raster
     modulated: dict[str, Raster]
     warp: Warp
-    in_template: np.ndarray
 
 
 def _view(scan: Raster, stripped: bool) -> Raster:
@@ -57,7 +61,11 @@ def _register(
     scan: Raster, scores: Scorecard, picture: Picture, options: Options
 ) -> tuple[Raster, Warp, Raster, float | None]:
     """The cropped scan without its bias, its warp, its field of view and the head's size in mL."""
-    small, mask, seed = scan.resampled(2), template.brain_mask(), options.random_state
+    small, mask, seed = (
+        scan.resampled(2),
+        template.brain_mask(),
+        options.random_state,
+    )
     matrix, stripped = align(small, seed)
     picture.add(_ALIGNED, scan, matrix, mask.moved(matrix))
     if matrix[1, 1] < 0:
@@ -89,27 +97,31 @@ def _find_brain(scan: Raster, warp: Warp) -> tuple[np.ndarray, np.ndarray]:
     return brain, points[:, inside]
 
 
-def process_t1(scan: Raster, scores: Scorecard, picture: Picture, options: Options) -> Anatomy:
+def process_t1(task: Task, scores: Scorecard, picture: Picture) -> Anatomy:
     """Register, segment and modulate a scan. Raises ValueError if a score is past its limits."""
-    scan, warp, view, icv = _register(scan, scores, picture, options)
+    scan, warp, view, icv = _register(task.scan, scores, picture, task.options)
     grid = template.around_brain(template.output_grid(), _MAPPED_MARGIN_MM)
     in_scan, in_brain = warp.to_scan(grid.points()), grid.data > 0.5
     scale = jacobian(grid, in_scan)
     scores.enter("min_jacobian", scale[in_brain].min())
 
     brain, in_template = _find_brain(scan, warp)
-    found = segment(scan, brain, warp, in_template)
-    tissues = dict(zip(TISSUES, map(scan.with_data, found.fractions), strict=True))
     mask = scan.with_data(brain.astype(np.uint8))
+    fractions, apparent, contrast = segment(scan, brain, warp, in_template)
+    structures = segment_hippocampi(scan, warp)
+    fill_with_grey(fractions, mask, structures)
+    tissues = dict(zip(TISSUES, map(scan.with_data, fractions), strict=True))
     if icv is not None:
         # One matrix is a rough fit, and a skull holds at least its brain.
         scores.enter("icv", max(icv, mask.total_ml()))
     del picture.rows[_ALIGNED]
-    picture.add("T1. Red: brain mask. Blue: white matter.", scan, warp.matrix, mask, tissues["WM"])
-    scores.enter("cnr", found.contrast_to_noise)
+    outlines = mask, tissues["WM"], *(structures[region] for region in HIPPOCAMPI)
+    picture.add(_SEGMENTED, scan, warp.matrix, *outlines)
+    scores.enter("cnr", contrast)
 
     modulated = {name: modulate(own, grid, in_scan, scale) for name, own in tissues.items()}
     gather(modulated["GM"], template.zones())
+    match_volumes(modulated["GM"], structures)
     for name, own in tissues.items():
         scores.enter(f"{name.lower()}_ml", own.total_ml())
     picture.add("Modulated GM. Red: the template's brain.", modulated["GM"], np.eye(4), grid)
@@ -119,5 +131,10 @@ def process_t1(scan: Raster, scores: Scorecard, picture: Picture, options: Optio
     unseen[in_brain] = view.nearest(in_scan[:, in_brain]) == 0
     for tissue in modulated.values():
         tissue.data[unseen] = np.nan
-    modulated = {name: own.padded_to(template.output_grid()) for name, own in modulated.items()}
-    return Anatomy(icv is None, scan, mask, tissues, found.apparent, modulated, warp, in_template)
+
+    warped = np.zeros(brain.shape, task.atlas.data.dtype)
+    warped[brain] = task.atlas.nearest(in_template)
+    labels = scan.with_data(task.ids[follow_tissues(scan.with_data(warped), apparent).data])
+    if task.atlas_entity == "seg-cerebra":
+        relabel(labels, structures)
+    return Anatomy(icv is None, scan, mask, tissues, labels, modulated, warp)

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from nimdtl.preprocessing._frames import Window
+from nimdtl.preprocessing._raster import Raster
 
 OUTCOME = "outcome.pickle"
 RESULTS = "results"
@@ -25,19 +26,19 @@ class Options:
 
         Its number rises with each change to the maps. The first method left no mark.
         """
-        return "nimdtl preprocess method 4" + (" fast" if self.fast else "")
+        return "nimdtl preprocess method 5" + (" fast" if self.fast else "")
 
 
 @dataclass(frozen=True)
 class Task:
-    """A session. `scan` and `labels` each hold voxels and an affine; `ids` names the labels."""
+    """A session. The voxels of `atlas` hold places in `ids`, which starts with the background."""
 
     name: str
     t1: Path
     pet: Path | None
-    scan: tuple[np.ndarray, np.ndarray]
-    labels: tuple[np.ndarray, np.ndarray]
-    ids: tuple[int, ...]
+    scan: Raster
+    atlas: Raster
+    ids: np.ndarray
     atlas_entity: str
     options: Options
 

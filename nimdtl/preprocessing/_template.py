@@ -30,15 +30,14 @@ class Zone(IntFlag):
     PALE_NUCLEUS = 32
     BODY = 64
     FRINGE = 128
-    NEAR_HIPPOCAMPUS = 256
 
     def holds(self, zones: np.ndarray) -> np.ndarray:
         return zones & self.value > 0
 
 
 @cache
-def _shipped(name: str) -> Raster:
-    image = nib.Nifti1Image.from_filename(str(files("nimdtl._atlas_data") / "template" / name))
+def _shipped(name: str, folder: str = "template") -> Raster:
+    image = nib.Nifti1Image.from_filename(str(files("nimdtl._atlas_data") / folder / name))
     return Raster(np.asarray(image.dataobj), image.affine)
 
 
@@ -57,6 +56,10 @@ def centre() -> Raster:
 
 def zones() -> Raster:
     return _shipped("zones.nii.gz")
+
+
+def cerebra() -> Raster:
+    return _shipped("cerebra_dseg.nii.gz", "cerebra")
 
 
 @cache

@@ -10,20 +10,12 @@ import nibabel as nib
 import numpy as np
 
 from nimdtl._utils.images import write_compressed
-from nimdtl.preprocessing._labels import follow_tissues
 from nimdtl.preprocessing._picture import Picture
 from nimdtl.preprocessing._raster import Raster
 from nimdtl.preprocessing._scores import Scorecard
 from nimdtl.preprocessing._t1 import Anatomy, process_t1
 from nimdtl.preprocessing._task import OUTCOME, PICTURE, RESULTS, Outcome, Task
-from nimdtl.preprocessing._template import SPACE
-
-
-def _native_atlas(anatomy: Anatomy, labels: Raster, ids: tuple[int, ...]) -> Raster:
-    warped = np.zeros(anatomy.brain.data.shape, labels.data.dtype)
-    warped[anatomy.brain.data > 0] = labels.nearest(anatomy.in_template)
-    positions = follow_tissues(anatomy.brain.with_data(warped), anatomy.apparent)
-    return positions.with_data(np.array([0, *ids], np.min_scalar_type(ids[-1]))[positions.data])
+from nimdtl.preprocessing._template import SPACE, output_grid
 
 
 def _scaled(part: Raster, whole: Raster, dtype: type[np.integer]) -> nib.Nifti1Image:
@@ -34,17 +26,18 @@ def _scaled(part: Raster, whole: Raster, dtype: type[np.integer]) -> nib.Nifti1I
     return image
 
 
-def _anatomical_images(scan: Raster, anatomy: Anatomy, task: Task) -> dict[str, nib.Nifti1Image]:
+def _anatomical_images(scan: Raster, anatomy: Anatomy, atlas: str) -> dict[str, nib.Nifti1Image]:
     """Those in the person's own space lie voxel for voxel on `scan`."""
-    atlas = _native_atlas(anatomy, Raster(*task.labels), task.ids)
     images = {
         "desc-preproc_T1w": _scaled(anatomy.corrected, scan, np.int16),
         "desc-brain_mask": anatomy.brain.padded_to(scan).image(),
-        f"{task.atlas_entity}_dseg": atlas.padded_to(scan).image(),
+        f"{atlas}_dseg": anatomy.labels.padded_to(scan).image(),
     }
     for name, tissue in anatomy.tissues.items():
         images[f"label-{name}_probseg"] = _scaled(tissue, scan, np.uint8)
-        images[f"space-{SPACE}_label-{name}_mod"] = anatomy.modulated[name].image()
+        images[f"space-{SPACE}_label-{name}_mod"] = (
+            anatomy.modulated[name].padded_to(output_grid()).image()
+        )
     return images
 
 
@@ -65,11 +58,11 @@ def process(task: Task, scratch: Path) -> Outcome:
             destination(kind, f"{name}.json").write_text(json.dumps(fields) + "\n")
 
     (scratch / RESULTS).mkdir()
-    scan, scores, picture = Raster(*task.scan), Scorecard(), Picture()
+    scores, picture = Scorecard(), Picture()
     status, problem, source = "failed", "", task.t1
     try:
-        anatomy = process_t1(scan, scores, picture, task.options)
-        for name, image in _anatomical_images(scan, anatomy, task).items():
+        anatomy = process_t1(task, scores, picture)
+        for name, image in _anatomical_images(task.scan, anatomy, task.atlas_entity).items():
             save(image, "anat", name)
         if task.pet:
             # These load the readers, and with them scikit-learn.

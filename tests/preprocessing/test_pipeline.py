@@ -147,6 +147,14 @@ def test_left_is_left_with_permuted_axes(raw, first):
     assert -40 < apply_affine(fluid.affine, peak)[0] < -20
 
 
+@pytest.mark.parametrize("name", ["Left Hippocampus", "Right Hippocampus"])
+def test_the_table_holds_the_volumes_of_the_native_labels(first, name):
+    labels = anat(first, "sub-1", "seg-cerebra_dseg")
+    native = millilitres(nib.Nifti1Image(1.0 * (labels.get_fdata() == ID_OF[name]), labels.affine))
+    volumes = GMMasker().set_output(transform="pandas").fit_transform([modulated(first, "sub-1")])
+    assert volumes[name].item() == pytest.approx(native, rel=0.08)
+
+
 def test_pose_does_not_change_volumes(first, second):
     out, table = second
     maps = [modulated(first, "sub-1"), modulated(out, "sub-turned")]
@@ -186,24 +194,18 @@ def test_extract_takes_the_folder_as_it_is(first, second, tmp_path):
     folder, out = str(second[0]), str(tmp_path / "regions.tsv")
     assert main(["extract", "--gm", folder, "--fdg", folder, "--out", out, "--n-jobs", "1"]) == 0
     regions = pd.read_csv(out, sep="\t", index_col=0)
-    assert 2 < regions.loc["sub-turned", "gm__Left Hippocampus"] < 5
+    assert 2 < regions.loc["sub-turned", "gm__Left Hippocampus"] < 6
     assert regions.filter(like="fdg__").dropna(how="all").index.tolist() == ["sub-turned"]
 
 
-def test_agrees_with_freesurfer_on_an_lia_scan(real_data, tmp_path):
-    table = preprocess(real_data / "aomic_t1" / "sub-0002_orig.mgz", out=tmp_path)
-    ours = anat(tmp_path, "sub-0002", "seg-cerebra_dseg").get_fdata()
-    theirs = nib.load(real_data / "aomic_t1" / "sub-0002_aparc.DKTatlas+aseg.mgz").get_fdata()
-    for name, code, least in [
-        ("Left Hippocampus", 17, 0.8),
-        ("Right Hippocampus", 53, 0.8),
-        ("Left Amygdala", 18, 0.78),
-        ("Right Thalamus", 49, 0.88),
-    ]:
-        a, b = ours == ID_OF[name], theirs == code
-        assert 2 * (a & b).sum() / (a.sum() + b.sum()) > least, name
-    assert table.loc[0, "gm_ml"] == pytest.approx(594, rel=0.15)
-    assert (theirs > 0).sum() / 1000 < table.loc[0, "icv"] < 1.4 * (theirs > 0).sum() / 1000
+def test_a_clinical_head_with_thick_slices_has_a_whole_hippocampus(real_data, tmp_path):
+    table = preprocess(real_data / "clinical_t1/sub-01_ses-2_T1w.nii.gz", out=tmp_path, fast=True)
+    assert table.filter(like="_ml").sum(axis=1).item() <= table["icv"].item() + 0.01 < 1500
+    masker = GMMasker().set_output(transform="pandas")
+    volumes = masker.fit_transform(list(tmp_path.rglob("*GM_mod.nii.gz")))
+    assert 5.5 < volumes.filter(like="Hippocampus").sum(axis=1).item() < 9
+    (sidecar,) = tmp_path.rglob("*_T1w.json")
+    assert json.loads(sidecar.read_text()) == {"SkullStripped": False}
 
 
 def test_an_old_brain_without_its_skull_follows_the_manual_labels(real_data, tmp_path):
@@ -212,12 +214,23 @@ def test_an_old_brain_without_its_skull_follows_the_manual_labels(real_data, tmp
     )
     table = preprocess(scans, out=tmp_path)
     assert table["icv"].isna().all()
+    (sidecar,) = tmp_path.rglob("*_T1w.json")
+    assert json.loads(sidecar.read_text()) == {"SkullStripped": True}
     manual = np.asarray(nib.load(real_data / "manual_labels/1125_glm.nii.gz").dataobj)
     volumes = (
         GMMasker().set_output(transform="pandas").fit_transform([modulated(tmp_path, "sub-1")])
     )
     for name, code in [("Left Hippocampus", 48), ("Left Caudate", 37), ("Right Putamen", 57)]:
         assert volumes[name].item() == pytest.approx((manual == code).sum() / 1000, rel=0.3), name
+    ours = anat(tmp_path, "sub-1", "seg-cerebra_dseg").get_fdata()
+    for name, code, least in [
+        ("Left Hippocampus", 48, 0.75),
+        ("Right Hippocampus", 47, 0.75),
+        ("Left Amygdala", 32, 0.65),
+        ("Right Thalamus", 59, 0.8),
+    ]:
+        a, b = ours == ID_OF[name], manual == code
+        assert 2 * (a & b).sum() / (a.sum() + b.sum()) > least, name
     # The ventricles fill 66 mL here, and their wall is no grey matter.
     ventricles = np.isin(manual, (51, 52))
     wall = ndimage.binary_dilation(ventricles) & (ventricles | np.isin(manual, (44, 45)))
@@ -234,7 +247,7 @@ def test_a_brain_that_lies_back_to_front_is_refused(real_data, tmp_path):
 
 def test_every_image_is_marked_so_that_unmarked_maps_are_kept_apart(first, tmp_path):
     marks = {nib.load(path).header["descrip"].item() for path in first.glob("**/*.nii.gz")}
-    assert marks == {b"nimdtl preprocess method 4 fast"}
+    assert marks == {b"nimdtl preprocess method 5 fast"}
     image = modulated(first, "sub-1")
     image.to_filename(tmp_path / f"sub-1_{SPACE}_label-GM_mod.nii.gz")
     unmarked = nib.Nifti1Image(1.1 * image.get_fdata(dtype=np.float32), image.affine)

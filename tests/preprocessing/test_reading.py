@@ -12,9 +12,9 @@ def test_reads_a_trailing_axis_and_drops_what_is_not_finite(tmp_path):
     data = HEAD.copy()
     data[0, 0, :2] = np.nan, np.inf
     nib.Nifti1Image(data[..., None], AFFINE).to_filename(tmp_path / "t1.nii")
-    values, affine = read_t1(tmp_path / "t1.nii")
-    np.testing.assert_array_equal(values, np.where(np.isfinite(data), data, 0))
-    np.testing.assert_array_equal(affine, AFFINE)
+    scan = read_t1(tmp_path / "t1.nii")
+    np.testing.assert_array_equal(scan.data, np.where(np.isfinite(data), data, 0))
+    np.testing.assert_array_equal(scan.affine, AFFINE)
 
 
 @pytest.mark.parametrize(

@@ -61,22 +61,6 @@ def test_grey_matter_stays_only_where_it_has_a_body_and_may_lie(thickness, zone)
     assert fluid + grey + white == pytest.approx(40)
 
 
-@pytest.mark.parametrize("diameter", [10, 6])
-def test_a_hippocampus_keeps_its_volume_when_it_is_thin_or_dark(diameter):
-    """A rod in a channel of CSF, whose white wall leaves a grey rim. The zones miss its edge."""
-    distance = np.linalg.norm(np.indices((1, 40, 40))[1:] - 19.5, axis=0)
-    rod = distance < diameter / 2
-    zones = (Zone.NEAR_VENTRICLE | Zone.NEAR_HIPPOCAMPUS).value + Zone.BODY.value * (distance < 4)
-    for own in (MEANS[1], 0.8 * MEANS[1] + 0.2 * MEANS[0]):
-        sharp = np.select([rod, distance < 10], [own, MEANS[0]], MEANS[2]).astype(float)
-        values = ndimage.gaussian_filter(sharp, 0.5)
-        tissues = [Raster(np.interp(values, MEANS, pure), np.eye(4)) for pure in np.eye(3)]
-        assert tissues[1].data[distance > 8].sum() > 20
-        remove_false_grey(*tissues, zones, blend=35 / 80)
-        np.testing.assert_allclose(sum(tissue.data for tissue in tissues), 1, atol=1e-5)
-        assert tissues[1].data.sum() == pytest.approx(rod.sum(), rel=0.05)
-
-
 def test_gathering_empties_the_fringe_into_the_body_and_keeps_the_total():
     distance = np.linalg.norm(np.indices((30, 30, 30)) - 15, axis=0)
     zones = np.select([distance < 6, distance < 8], [Zone.BODY.value, Zone.FRINGE.value])
