@@ -84,7 +84,8 @@ def test_a_chain_of_deformations_is_undone_in_the_right_order():
     warp = Warp(translation([0, 7, 0]), (deformation(fixed, shift), deformation(fixed, doubling)))
     point = np.float32([[3], [1], [-2]])
     np.testing.assert_allclose(warp.to_scan(point).ravel(), [11, 9, -4], atol=1e-4)
-    np.testing.assert_allclose(warp.to_template(warp.to_scan(point)), point, atol=0.01)
+    # The inverse is iterated: ten steps leave 0.4¹⁰ of the shift of 5 mm.
+    np.testing.assert_allclose(warp.to_template(warp.to_scan(point)), point, atol=5 * 0.4**10)
 
 
 def test_greedys_answers_come_back_in_ras():

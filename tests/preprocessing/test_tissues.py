@@ -33,7 +33,7 @@ def test_recovers_fractions_and_volumes(scale, fluid_share):
     found = mixture.fractions(values * scale / mixture.gain(points))
     np.testing.assert_allclose(found.sum(axis=0), 1, atol=1e-5)
     np.testing.assert_allclose(found.mean(axis=1), fractions.mean(axis=1), atol=0.015)
-    assert np.abs(found - fractions).mean() < 0.04
+    assert np.abs(found - fractions).mean() < 0.03
     assert mixture.contrast_to_noise == pytest.approx(35 / np.hypot(4, 4), rel=0.1)
 
 
