@@ -3,11 +3,9 @@
 import json
 import re
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from dataclasses import asdict
 from importlib.metadata import version
-from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -15,31 +13,19 @@ import pandas as pd
 
 from nimdtl._tables import write_table
 from nimdtl._utils.files import atomic_path, clear_drafts
-from nimdtl._utils.outputs import Outputs, checksum, refuse_foreign, refuse_inputs, starts_with
+from nimdtl._utils.outputs import Outputs, checksum, refuse_foreign, refuse_inputs
 from nimdtl._utils.sidecars import sidecar_files
 from nimdtl.atlases import Atlas
 from nimdtl.cohort import natural_order, some_of
 from nimdtl.preprocessing._scores import SCORES
 from nimdtl.preprocessing._sessions import Session
-from nimdtl.preprocessing._task import PICTURE, Options, Outcome
+from nimdtl.preprocessing._task import Options, Outcome
 
 QUALITY_PAGE = "quality.html"
 TABLE = "participants.tsv"
 _RECORD = "quality.json"
 _DESCRIPTION = "dataset_description.json"
 _COLUMNS = ("participant_id", "session_id", "status", *SCORES, "problem")
-# A session's files, after its name.
-_ENDINGS = (
-    PICTURE,
-    "desc-preproc_T1w.nii.gz",
-    "desc-preproc_T1w.json",
-    "desc-brain_mask.nii.gz",
-    "seg-*_dseg.nii.gz",
-    "label-*_probseg.nii.gz",
-    "space-*_mod.nii.gz",
-    "*space-*_desc-preproc_pet.nii.gz",
-    "*space-*_desc-preproc_pet.json",
-)
 # BIDS has no names for the first two, and allows the table only one row per person.
 _BEYOND_BIDS = f"*quality.*\n*_mod.nii.gz\n{TABLE}\n"
 _INTERRUPTED = Outcome(problem="The run was interrupted. Run it again.")
@@ -71,18 +57,6 @@ def checksums(session: Session) -> list[list[int]]:
     return [checksum(path) if path.is_file() else [] for path in paths]
 
 
-def _unrecorded_files(root: Path) -> list[Path]:
-    """The files at the top of a version 0.1 folder, known by their contents."""
-    found = [path for path in root.glob("seg-*_dseg.tsv") if starts_with(path, "index\tname\n")]
-    table, page = root / TABLE, root / QUALITY_PAGE
-    if table.is_file():
-        header = set(table.read_text("latin-1").partition("\n")[0].split("\t"))
-        found += [table] if {"status", "problem"} <= header <= set(_COLUMNS) else []
-    if page.is_file() and b"<title>Preprocessing quality" in page.read_bytes():
-        found.append(page)
-    return found
-
-
 class Derivatives:
     """A folder whose maps were all made with one `atlas` and one set of `options`."""
 
@@ -90,7 +64,8 @@ class Derivatives:
         self.root = root
         self.atlas = atlas
         self.options = options
-        self.outputs = Outputs(root, _unrecorded_files)
+        self.outputs = Outputs(root, lambda folder: [])
+        # Not in the system's temporary folder, where a killed run's scans would stay for good.
         self.scratch = root / ".nimdtl-scratch"
         self.pipeline = {
             "method": options.method,
@@ -100,22 +75,15 @@ class Derivatives:
             "atlas": f"{atlas.name} ({atlas.digest[:12]})",
         }
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        """Keep other runs out. At the end `scratch` goes, with all that a killed run left in it."""
-        with self.outputs.locked():
-            self.scratch.mkdir(exist_ok=True)
-            try:
-                yield
-            finally:
-                shutil.rmtree(self.scratch, ignore_errors=True)
-
     def prepare(self, sessions: list[Session], *, overwrite: bool) -> None:
         """Start the folder, unless that would mix these maps with others."""
         made_by = _read_json(self.root / _DESCRIPTION).get("GeneratedBy") or [{}]
         if made_by[0].get("Name") != "nimdtl" and any(self.root.glob("[!.]*")):
             raise ValueError(f"{self.root} holds other files. Give `out` (--out) an empty folder.")
-        redone = {session.name for session in sessions} if overwrite else set()
+        names = f"{atlas_entity(self.atlas)}_dseg.tsv"
+        self.outputs.check([TABLE, QUALITY_PAGE, names], overwrite=True)
+        replaced = sessions if overwrite else []
+        redone = {session.name for session in replaced}
         unlike = [
             record
             for record in self.records()
@@ -130,23 +98,19 @@ class Derivatives:
                 for key, value in self.pipeline.items()
                 if earlier.get(key) != value
             )
-            changes = changes if "method" in earlier else "an earlier method"
             raise ValueError(
                 f"{self.root} holds maps made with {changes} "
                 f"({some_of(record['name'] for record in unlike)}). Maps from different pipelines "
                 "must not be mixed: give a new folder, or redo all with `overwrite` (--overwrite)."
             )
-        atlas = self.atlas
-        names = f"{atlas_entity(atlas)}_dseg.tsv"
-        self.outputs.check([TABLE, QUALITY_PAGE, names], overwrite=True)
         scans = [path for one in sessions for path in (one.t1, one.pet) if path]
         refuse_inputs((path for one in sessions for path in self._recorded(one)), scans)
-        for session in sessions:
-            if overwrite or not self._recorded(session):
-                self.refuse_foreign_files(session)
+        for session in replaced:
+            self.refuse_foreign_files(session)
         clear_drafts(self.root)
+        self.scratch.mkdir(exist_ok=True)
         # All go now, so that an interrupted run leaves no old map among the new.
-        for session in sessions if overwrite else []:
+        for session in replaced:
             self.delete(session)
         description = {
             "Name": "nimdtl preprocess",
@@ -166,7 +130,7 @@ class Derivatives:
             _write_json(description, self.outputs.drafts / _DESCRIPTION)
         if not ignored.exists():
             (self.outputs.drafts / ignored.name).write_text(_BEYOND_BIDS)
-        write_table(atlas.lut, self.outputs.drafts / names)
+        write_table(self.atlas.lut, self.outputs.drafts / names)
         self.outputs.publish(keep_earlier=True)
 
     def _record_path(self, session: Session) -> Path:
@@ -179,29 +143,23 @@ class Derivatives:
         return (
             record.get("status") == "ok"
             and record["inputs"] == inputs
-            and all((path.parent / name).exists() for name in record["files"])
+            and all((path.parent / name).exists() for name in record["checksums"])
         )
 
-    def _recorded(self, session: Session) -> dict[Path, list[int] | None]:
-        """A session's files from an earlier run, and their checksums. Version 0.1 kept none."""
+    def _recorded(self, session: Session) -> dict[Path, list[int]]:
+        """A session's files from an earlier run, and their checksums."""
         path = self._record_path(session)
-        record = _read_json(path)
         return {
-            path.parent / name: record.get("checksums", {}).get(name)
-            for name in record.get("files", [])
+            path.parent / name: stamp
+            for name, stamp in _read_json(path).get("checksums", {}).items()
             if (path.parent / name).resolve().is_relative_to(path.parent.resolve())
         }
 
-    def refuse_foreign_files(self, session: Session) -> None:
+    def refuse_foreign_files(self, session: Session, new: Iterable[Path] = ()) -> None:
         """Raise if redoing a session would replace a file that the user wrote or changed."""
-        folder, recorded = self._record_path(session).parent, self._recorded(session)
-        named = [
-            path
-            for place, ending in product(("", "anat/", "pet/"), _ENDINGS)
-            for path in folder.glob(f"{place}{session.name}_{ending}")
-        ]
-        own = (p for p in recorded if p.is_file() and recorded[p] in (None, checksum(p)))
-        refuse_foreign([*named, *recorded], own)
+        recorded = self._recorded(session)
+        own = (path for path in recorded if path.is_file() and recorded[path] == checksum(path))
+        refuse_foreign([*new, *recorded], own)
 
     def delete(self, session: Session) -> None:
         """Delete what an earlier run wrote for a session, and nothing else."""
@@ -212,17 +170,16 @@ class Derivatives:
         self, session: Session, inputs: list[list[int]], outcome: Outcome, results: Path
     ) -> None:
         """Replace a session's files with those in `results`."""
-        self.refuse_foreign_files(session)
-        self.delete(session)
         path = self._record_path(session)
         files = sorted(file.relative_to(results).as_posix() for file in results.glob("**/*.*"))
+        self.refuse_foreign_files(session, (path.parent / name for name in files))
+        self.delete(session)
         record = {
             "name": session.name,
             "t1": str(session.t1),
             "pet": str(session.pet or ""),
             "inputs": inputs,
             "pipeline": self.pipeline,
-            "files": files,
             "checksums": {name: checksum(results / name) for name in files},
         }
         # No file is ever there without a record that lists it.

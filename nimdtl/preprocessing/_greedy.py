@@ -5,7 +5,6 @@ coordinates stay in this file.
 """
 
 import io
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -25,18 +24,17 @@ def _image(raster: Raster) -> Any:
     return image
 
 
-def _register(
-    fixed: Raster, moving: Raster, options: str, mask: np.ndarray | None, seed: int
-) -> Any:
+def _register(fixed: Raster, moving: Raster, options: str, mask: np.ndarray, seed: int) -> Any:
     from picsl_greedy import GreedyFloat3D
 
-    images = {"fixed": _image(fixed), "moving": _image(moving)}
-    if mask is not None:
-        images["mask"] = _image(fixed.with_data(mask))
-        options += " -gm mask"
+    images = {
+        "fixed": _image(fixed),
+        "moving": _image(moving),
+        "mask": _image(fixed.with_data(mask)),
+    }
     greedy, log = GreedyFloat3D(), io.StringIO()
     # greedy takes a seed of zero to mean the clock.
-    command = f"-i fixed moving -o found {options} -threads 1 -V 0 -seed {seed + 1}"
+    command = f"-i fixed moving -gm mask -o found {options} -threads 1 -V 0 -seed {seed + 1}"
     try:
         greedy.execute(command, out=log, err=log, found=None, **images)
     except RuntimeError as error:
@@ -47,29 +45,17 @@ def _register(
 
 
 def register_linearly(
-    fixed: Raster, moving: Raster, options: str, *, mask: np.ndarray | None, seed: int
+    fixed: Raster, moving: Raster, options: str, *, mask: np.ndarray, seed: int
 ) -> np.ndarray:
     """The matrix from points of `fixed` to those of `moving`. `mask` picks voxels of `fixed`."""
     return np.array(_register(fixed, moving, f"-a -ia-identity {options}", mask, seed))
 
 
 def register_deformably(
-    fixed: Raster, moving: Raster, options: str, *, mask: np.ndarray | None, seed: int
+    fixed: Raster, moving: Raster, options: str, *, mask: np.ndarray, seed: int
 ) -> Raster:
     """Displacements from `fixed` to `moving`, of shape (*fixed's grid, 3)."""
     import SimpleITK as sitk
 
     field = sitk.GetArrayFromImage(_register(fixed, moving, f"{options} -wp 0", mask, seed))
     return fixed.with_data((field * _RAS_TO_LPS).transpose(2, 1, 0, 3).copy())
-
-
-def bias_field(scan: Raster, mask: np.ndarray, iterations: Sequence[int]) -> Raster:
-    """N4's multiplicative field, on a spline mesh that doubles with each entry of `iterations`."""
-    import SimpleITK as sitk
-
-    image, inside = _image(scan), _image(scan.with_data(mask & (scan.data > 0)))
-    n4 = sitk.N4BiasFieldCorrectionImageFilter()
-    n4.SetMaximumNumberOfIterations(list(iterations))
-    n4.Execute(image, sitk.Cast(inside, sitk.sitkUInt8))
-    field = np.exp(sitk.GetArrayFromImage(n4.GetLogBiasFieldAsImage(image)).T)
-    return scan.with_data(field / np.median(field[mask]))

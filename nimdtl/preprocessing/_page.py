@@ -30,7 +30,7 @@ def quality_page(records: list[dict[str, Any]], table: pd.DataFrame) -> Report:
             "unusual": unusual,
             "pictures": [
                 "/".join([*record["name"].split("_"), name])
-                for name in record["files"]
+                for name in record.get("checksums", ())
                 if name.endswith(PICTURE)
             ],
         }

@@ -13,7 +13,7 @@ from nibabel.eulerangles import euler2mat
 from scipy import ndimage
 
 from nimdtl.preprocessing import _template as template
-from nimdtl.preprocessing._greedy import bias_field, register_deformably, register_linearly
+from nimdtl.preprocessing._greedy import _image, register_deformably, register_linearly
 from nimdtl.preprocessing._raster import Raster, move, translation
 from nimdtl.preprocessing._warp import Deformation, Warp
 
@@ -166,9 +166,15 @@ def _floored(values: np.ndarray) -> np.ndarray:
 
 def remove_bias(scan: Raster, matrix: np.ndarray) -> Raster:
     """Divide by N4's field, which is estimated in the tissue within the template's brain mask."""
+    import SimpleITK as sitk
+
     grid = template.around_brain(template.head(6))
     small = grid.with_data(scan.blurred_for(3).at(move(matrix, grid.points())))
     brain = template.near_brain(grid.points())
     tissue = brain & (small.data > small.data[brain].mean() / 2)
-    field = bias_field(small, tissue, [15, 15, 15]).moved(matrix)
+    n4, image = sitk.N4BiasFieldCorrectionImageFilter(), _image(small)
+    n4.SetMaximumNumberOfIterations([15, 15, 15])
+    n4.Execute(image, sitk.Cast(_image(small.with_data(tissue & (small.data > 0))), sitk.sitkUInt8))
+    gain = np.exp(sitk.GetArrayFromImage(n4.GetLogBiasFieldAsImage(image)).T)
+    field = small.with_data(gain / np.median(gain[tissue])).moved(matrix)
     return scan.with_data(scan.data / field.at(scan.points(), extend=True))

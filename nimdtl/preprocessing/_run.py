@@ -1,6 +1,7 @@
 """Preprocessing a study."""
 
 import os
+import shutil
 import tempfile
 import warnings
 from functools import partial
@@ -41,19 +42,15 @@ def _sessions(t1: Files | pd.DataFrame, pet: Files | None, out: Path) -> list[Se
 
 
 def _window(minutes: Any) -> tuple[float, float] | None:
-    if minutes is None:
-        return None
-    limits = np.ravel(minutes)
-    if (
-        len(limits) != 2
-        or limits.dtype.kind not in "iuf"
-        or not 0 <= limits[0] < limits[1] < np.inf
-    ):
-        raise ValueError(
-            "`pet_window` (--pet-window) must be a start and a later end, in minutes after "
-            f"injection; got {minutes!r}."
-        )
-    return float(limits[0]), float(limits[1])
+    match np.ravel(minutes).tolist():
+        case [None]:
+            return None
+        case [Real() as start, Real() as end] if 0 <= float(start) < float(end) < np.inf:
+            return float(start), float(end)
+    raise ValueError(
+        "`pet_window` (--pet-window) must be a start and a later end, in minutes after "
+        f"injection; got {minutes!r}."
+    )
 
 
 def _process(derivatives: Derivatives, session: Session) -> None:
@@ -138,7 +135,7 @@ def preprocess(
     sessions = _sessions(t1, pet, root)
     options = Options(float(pet_fwhm), _window(pet_window), bool(fast), int(random_state))
     derivatives = Derivatives(root, load_atlas(atlas), options)
-    with derivatives.locked():
+    with derivatives.outputs.locked():
         derivatives.prepare(sessions, overwrite=overwrite)
         # Threads suffice, since each only waits for its session's own process.
         progress = "Preprocessing" if verbose else None
@@ -146,28 +143,17 @@ def preprocess(
         try:
             list(map_jobs(job, sessions, n_jobs=n_jobs, prefer="threads", progress=progress))
         finally:
+            shutil.rmtree(derivatives.scratch, ignore_errors=True)
             # After an interruption too, so that the table describes the maps that are there.
             records, drafts = derivatives.records(), derivatives.outputs.drafts
             table = tabulate(records)
             write_table(table, drafts / TABLE)
             quality_page(records, table).save_as_html(drafts / QUALITY_PAGE)
             derivatives.outputs.publish(keep_earlier=True)
-    _warn_about(records)
-    return table
-
-
-def _warn_about(records: list[dict[str, Any]]) -> None:
     if failed := [record for record in records if record["status"] != "ok"]:
         warnings.warn(
             f"{len(failed)} of {len(records)} failed, and are left out: "
             f"{some_of(record['name'] for record in failed)}. The first: {failed[0]['problem']}",
-            stacklevel=3,
+            stacklevel=2,
         )
-    mapped = [record for record in records if record["status"] != "failed"]
-    stripped = [record["name"] for record in mapped if "icv" not in record["scores"]]
-    if 0 < len(stripped) < len(mapped):
-        warnings.warn(
-            f"{len(stripped)} of {len(mapped)} scans have no skull: {some_of(stripped)}. Stripping "
-            "changes volumes by a few percent, so give all scans with their skull, or all without.",
-            stacklevel=3,
-        )
+    return table

@@ -62,11 +62,9 @@ def cerebra() -> Raster:
     return _shipped("cerebra_dseg.nii.gz", "cerebra")
 
 
-@cache
 def brain_mask() -> Raster:
     """The brain, with its ventricles and sulci."""
-    mask = _shipped("brain_mask.nii.gz")
-    return mask.with_data(mask.data.astype(np.float32))
+    return _shipped("brain_mask.nii.gz")
 
 
 @cache

@@ -3,7 +3,6 @@
 import json
 import shutil
 import sys
-import warnings
 
 import joblib
 import pytest
@@ -35,8 +34,7 @@ def done(monkeypatch):
             return Outcome(problem="<b>=1+1")
         (scratch / RESULTS / "anat").mkdir(parents=True)
         (scratch / RESULTS / "anat" / f"{session.name}_mod.nii.gz").write_text("map")
-        head_size = {} if "stripped" in session.name else {"icv": 1500.0}
-        return Outcome("ok", scores=head_size | {"template_r": score})
+        return Outcome("ok", scores={"icv": 1500.0, "template_r": score})
 
     monkeypatch.setattr(_run, "run_isolated", stand_in)
     return names
@@ -68,14 +66,6 @@ def test_a_changed_scan_and_a_lost_file_are_redone(raw, out, done):
     (out / "sub-2" / "anat" / "sub-2_mod.nii.gz").unlink()
     assert preprocess(raw, out=out)["template_r"].tolist() == [0.7, 0.8]
     assert done == ["sub-1", "sub-2"]
-
-
-def test_scans_without_a_skull_are_named_only_beside_scans_with_one(raw, out, tmp_path):
-    scan = shutil.copyfile(raw / "sub-1_T1w.nii", raw / "sub-stripped_T1w.nii")
-    with warnings.catch_warnings(action="error"):
-        preprocess(scan, out=tmp_path / "alone")
-    with pytest.warns(UserWarning, match="1 of 3 scans have no skull: sub-stripped"):
-        preprocess(scan, out=out)
 
 
 def test_a_later_batch_adds_to_the_table(raw, out):
@@ -116,11 +106,11 @@ def test_settings_are_never_mixed(raw, out, done):
     assert done == ["sub-1", "sub-2"]
 
 
-def test_maps_of_the_first_method_get_no_new_neighbours(raw, out, done):
+def test_maps_of_an_earlier_method_get_no_new_neighbours(raw, out, done):
     record = json.loads((path := out / "sub-2" / "sub-2_quality.json").read_text())
-    record["pipeline"] = {"nimdtl": "0.1.0", "antspyx": "0.6.3", "fast": False}
+    record["pipeline"]["method"] = "nimdtl preprocess method 4"
     path.write_text(json.dumps(record))
-    with pytest.raises(ValueError, match=r"an earlier method \(sub-2\)"):
+    with pytest.raises(ValueError, match=r"method 4, not .* \(sub-2\)"):
         preprocess(raw / "sub-1_T1w.nii", out=out, overwrite=True)
     assert done == []
 
@@ -179,14 +169,7 @@ def test_runs_on_dask(raw, tmp_path):
     assert "sub-1_T1w.nii: it cannot be read" in table.loc[0, "problem"]
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "participants.tsv",
-        "sub-2/anat/sub-2_mod.nii.gz",
-        "sub-2/anat/sub-2_desc-brain_mask.nii.gz",
-    ],
-)
+@pytest.mark.parametrize("name", ["participants.tsv", "sub-2/anat/sub-2_mod.nii.gz"])
 def test_a_file_that_the_user_wrote_or_changed_stops_an_overwrite(raw, out, done, name):
     (out / name).write_text("mine")
     with pytest.raises(FileExistsError, match="nimdtl did not write it"):
@@ -195,20 +178,24 @@ def test_a_file_that_the_user_wrote_or_changed_stops_an_overwrite(raw, out, done
     assert (out / "sub-1/anat/sub-1_mod.nii.gz").exists()
 
 
+def test_a_users_file_under_the_name_of_a_new_map_is_kept(raw, out):
+    shutil.copyfile(raw / "sub-1_T1w.nii", raw / "sub-3_T1w.nii")
+    (mine := out / "sub-3/anat/sub-3_mod.nii.gz").parent.mkdir(parents=True)
+    mine.write_text("mine")
+    with pytest.raises(FileExistsError, match="nimdtl did not write it"):
+        preprocess(raw, out=out)
+    assert mine.read_text() == "mine"
+
+
 def test_an_output_given_as_a_scan_is_kept(out):
     with pytest.raises(FileExistsError, match="is an input"):
         preprocess(out / "sub-1/anat/sub-1_mod.nii.gz", out=out, overwrite=True)
 
 
-def test_a_folder_without_checksums_is_overwritten_and_drafts_are_cleared(raw, out, done):
-    (out / ".nimdtl-files.json").unlink()
-    for path in out.glob("*/*_quality.json"):
-        record = json.loads(path.read_text())
-        del record["checksums"]
-        path.write_text(json.dumps(record))
+def test_drafts_are_cleared(raw, out):
     (draft := out / "sub-1/anat/.nimdtl-0123abcd.sub-1_mod.nii.gz").touch()
-    preprocess(raw, out=out, overwrite=True)
-    assert (done, draft.exists()) == (["sub-1", "sub-2"], False)
+    preprocess(raw, out=out)
+    assert not draft.exists()
 
 
 def test_scans_are_worked_on_only_where_the_next_run_clears_them(raw, out, monkeypatch):
