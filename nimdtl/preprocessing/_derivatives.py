@@ -1,4 +1,4 @@
-"""The output folder: BIDS derivatives, and a record per session of what was done."""
+"""The output folder: BIDS derivatives, a record per session, their table and the quality page."""
 
 import json
 import re
@@ -11,15 +11,16 @@ from typing import Any
 
 import pandas as pd
 
+from nimdtl._html import Report, render
 from nimdtl._tables import write_table
 from nimdtl._utils.files import atomic_path, clear_drafts
 from nimdtl._utils.outputs import Outputs, checksum, refuse_foreign, refuse_inputs
 from nimdtl._utils.sidecars import sidecar_files
 from nimdtl.atlases import Atlas
 from nimdtl.cohort import natural_order, some_of
-from nimdtl.preprocessing._scores import SCORES
+from nimdtl.preprocessing._pipeline import PICTURE, Options, Outcome
+from nimdtl.preprocessing._quality import SCORES
 from nimdtl.preprocessing._sessions import Session
-from nimdtl.preprocessing._task import Options, Outcome
 
 QUALITY_PAGE = "quality.html"
 TABLE = "participants.tsv"
@@ -29,6 +30,11 @@ _COLUMNS = ("participant_id", "session_id", "status", *SCORES, "problem")
 # BIDS has no names for the first two, and allows the table only one row per person.
 _BEYOND_BIDS = f"*quality.*\n*_mod.nii.gz\n{TABLE}\n"
 _INTERRUPTED = Outcome(problem="The run was interrupted. Run it again.")
+
+# Only a low value of these suggests a fault.
+_FIT_SCORES = ("affine_r", "template_r", "cnr", "pet_r")
+_FEWEST_FOR_OUTLIERS = 8
+_FENCE_IQRS = 3
 
 
 def atlas_entity(atlas: Atlas) -> str:
@@ -106,7 +112,7 @@ class Derivatives:
         scans = [path for one in sessions for path in (one.t1, one.pet) if path]
         refuse_inputs((path for one in sessions for path in self._recorded(one)), scans)
         for session in replaced:
-            self.refuse_foreign_files(session)
+            self._refuse_foreign(session)
         clear_drafts(self.root)
         self.scratch.mkdir(exist_ok=True)
         # All go now, so that an interrupted run leaves no old map among the new.
@@ -155,7 +161,7 @@ class Derivatives:
             if (path.parent / name).resolve().is_relative_to(path.parent.resolve())
         }
 
-    def refuse_foreign_files(self, session: Session, new: Iterable[Path] = ()) -> None:
+    def _refuse_foreign(self, session: Session, new: Iterable[Path] = ()) -> None:
         """Raise if redoing a session would replace a file that the user wrote or changed."""
         recorded = self._recorded(session)
         own = (path for path in recorded if path.is_file() and recorded[path] == checksum(path))
@@ -172,7 +178,7 @@ class Derivatives:
         """Replace a session's files with those in `results`."""
         path = self._record_path(session)
         files = sorted(file.relative_to(results).as_posix() for file in results.glob("**/*.*"))
-        self.refuse_foreign_files(session, (path.parent / name for name in files))
+        self._refuse_foreign(session, (path.parent / name for name in files))
         self.delete(session)
         record = {
             "name": session.name,
@@ -205,3 +211,40 @@ def tabulate(records: list[dict[str, Any]]) -> pd.DataFrame:
     )
     always = ("participant_id", "status", "icv", "problem")
     return table.reindex(columns=[name for name in _COLUMNS if name in table or name in always])
+
+
+def _unusual(table: pd.DataFrame) -> list[list[str]]:
+    """For each row, the scores that lie far below the rest of the study's."""
+    scores = table.filter(_FIT_SCORES).where(table["status"] == "ok")
+    low, high = scores.quantile(0.25), scores.quantile(0.75)
+    far = (scores < low - _FENCE_IQRS * (high - low)) & (scores.count() >= _FEWEST_FOR_OUTLIERS)
+    return [[SCORES[name].title for name in scores.columns[row]] for row in far.to_numpy(bool)]
+
+
+def quality_page(records: list[dict[str, Any]], table: pd.DataFrame) -> Report:
+    """The page links to its pictures, which for thousands of scans would not fit in it."""
+    sessions: list[dict[str, Any]] = [
+        record
+        | {
+            "unusual": unusual,
+            "pictures": [
+                "/".join([*record["name"].split("_"), name])
+                for name in record.get("checksums", ())
+                if name.endswith(PICTURE)
+            ],
+        }
+        for record, unusual in zip(records, _unusual(table), strict=True)
+    ]
+    sessions.sort(
+        key=lambda row: (
+            row["status"] == "ok",
+            not row["unusual"],
+            row["scores"].get("template_r", 0),
+        )
+    )
+    return render(
+        "quality.html",
+        title="Preprocessing quality",
+        sessions=sessions,
+        scores={name: score for name, score in SCORES.items() if name in table},
+    )

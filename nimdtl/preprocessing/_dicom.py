@@ -1,20 +1,27 @@
-"""Folders of DICOM files: finding them, and converting them with dcm2niix."""
+"""Reading raw scans: folders of DICOM files become images, and unfit images are refused."""
 
 import json
 import math
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
+from nibabel.affines import voxel_sizes
+
+from nimdtl._utils.images import DAMAGE
 from nimdtl.cohort import some_of
+from nimdtl.maskers import Scan
+from nimdtl.preprocessing._raster import Raster
 
 _PREAMBLE_BYTES = 128
 # dcm2niix converts an incomplete series with a warning. Its other warnings are harmless.
-_FAULT = re.compile(
-    r"^Error.*|.*(?:[Mm]issing (?:images|DICOMs)|may be missing|0037 missing|distance varies).*",
-    re.M,
-)
+_FAULT = re.compile(r"^Error|[Mm]issing (images|DICOMs)|be missing|0037 missing|distance varies")
 _DAY_SECONDS = 24 * 3600
+
+_FIELD_OF_VIEW_MM = (60, 2200)
+_COARSEST_T1_MM = 4
 
 
 def _is_slice(path: Path) -> bool:
@@ -69,9 +76,10 @@ def as_image(scan: Path, scratch: Path) -> Path:
     options = ["-g", "i", "-b", "y", "-z", "n", "-f", "%s_%d"]
     done = dcm2niix.main([*options, "-o", str(scratch), str(scan)], capture_output=True)
     images = sorted(scratch.glob("*.nii"))
-    said = (done.stdout + done.stderr).decode(errors="replace")
-    if (faults := _FAULT.findall(said)) or done.returncode or not images:
-        cause = (faults or said.splitlines() or ["it wrote nothing"])[-1].strip()
+    said = (done.stdout + done.stderr).decode(errors="replace").splitlines()
+    faults = list(filter(_FAULT.search, said))
+    if done.returncode or faults or not images:
+        cause = (faults or said or ["it wrote nothing"])[-1].strip()
         raise ValueError(f"dcm2niix could not convert it ({cause}). Export the whole series again.")
     if len(images) > 1:
         raise ValueError(
@@ -80,3 +88,36 @@ def as_image(scan: Path, scratch: Path) -> Path:
         )
     _add_injection(images[0].with_suffix(".json"), scan)
     return images[0]
+
+
+def read_volumes(path: Path, coarsest: float) -> Iterator[tuple[Raster, int]]:
+    """Each volume in turn, with zero for what is not finite, and the number of volumes."""
+    try:
+        scan = Scan.open(str(path))
+        if not scan.has_orientation:
+            raise ValueError(
+                "its header does not say which side is left. Convert it again from DICOM."
+            )
+        spacing = voxel_sizes(scan.image.affine)
+        extent = spacing * scan.image.shape[:3]
+        least, most = _FIELD_OF_VIEW_MM
+        if spacing.max() > coarsest or extent.min() < least or extent.max() > most:
+            raise ValueError(
+                f"it spans {' × '.join(f'{side:.3g}' for side in extent)} mm, in voxels of up to "
+                f"{spacing.max():.3g} mm. Give a whole head, in voxels of {coarsest} mm or less."
+            )
+        for volume in scan.volumes():
+            values = np.empty(volume.stored.shape, np.float32, order="F")
+            # Slice by slice, the steps in between stay in the processor's cache.
+            for place in range(np.size(values, 2)):
+                values[..., place] = volume.values((..., place))
+            yield Raster(values, volume.grid.affine), scan.n_volumes
+    except DAMAGE as error:
+        raise ValueError(f"it cannot be read ({error}). Copy or convert it again.") from error
+
+
+def read_t1(path: Path) -> Raster:
+    scan, count = next(read_volumes(path, _COARSEST_T1_MM))
+    if count > 1:
+        raise ValueError(f"it holds {count} volumes. Give one 3D T1 scan per file.")
+    return scan

@@ -1,10 +1,19 @@
-"""Which frames of a PET scan to average, by the times in its BIDS sidecar."""
+"""A PET scan's frames: which count, by the times in its BIDS sidecar, and their aligned mean."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy import ndimage
+
+from nimdtl._utils.sidecars import read_sidecar
+from nimdtl.maskers import tracer_of
+from nimdtl.preprocessing._dicom import read_volumes
+from nimdtl.preprocessing._raster import Raster, move
+from nimdtl.preprocessing._registration import register_linearly
 
 Window = tuple[float, float]
 
@@ -16,6 +25,12 @@ _LEAST_COVER = 0.9
 _ROUNDING_SECONDS = 2
 # By mass number, which every spelling has: F18, [18F], 18Fluorine.
 _HALF_LIFE_MINUTES = {"18": 109.77, "11": 20.36, "15": 2.04, "13": 9.97, "68": 67.7}
+
+_COARSEST_MM = 8
+_BETWEEN_FRAMES = "-dof 6 -m NCC 3x3x3 -n 30 -jitter 0"
+# Late frames of one scan differ less than this in activity.
+_MOST_STATIC_RATIO = 1.6
+_SMOOTHING_FWHM_MM = 8
 
 
 @dataclass(frozen=True)
@@ -104,3 +119,64 @@ def frame_timing(sidecar: dict[str, Any], count: int, window: Window | None) -> 
             f"it is a dynamic scan of {seconds.sum() / 60:.0f} minutes. {NEEDS_WINDOW}"
         )
     return Timing(seconds, decay)
+
+
+def _frame_matrices(frames: list[Raster], seed: int) -> tuple[list[np.ndarray], float]:
+    """The matrix from the middle frame to each frame, and the largest displacement."""
+    middle = frames[len(frames) // 2].smoothed(_SMOOTHING_FWHM_MM)
+    head = middle.data > np.percentile(middle.data, 99) / 5
+    # Near the ends of the view, a frame that has moved is cut off where the others are not.
+    head &= ndimage.binary_erosion(frames[len(frames) // 2].in_view().data, iterations=2)
+    points = middle.points_in(head)
+    middle, head = middle.cropped(box := middle.box_around(points)), head[box]
+    matrices = [
+        np.eye(4)
+        if place == len(frames) // 2
+        else register_linearly(
+            middle, frame.smoothed(_SMOOTHING_FWHM_MM), _BETWEEN_FRAMES, mask=head, seed=seed
+        )
+        for place, frame in enumerate(frames)
+    ]
+    shifts = [np.linalg.norm(move(matrix, points) - points, axis=0).mean() for matrix in matrices]
+    return matrices, float(max(shifts))
+
+
+def _chosen_frames(path: Path, timing: Timing) -> Iterator[Raster]:
+    """The frames that count, corrected for decay."""
+    for place, (frame, _) in enumerate(read_volumes(path, _COARSEST_MM)):
+        if timing.seconds[place]:
+            if frame.data.max() <= 0:
+                raise ValueError(f"its frame {place + 1} is empty. {NEEDS_WINDOW}")
+            yield frame.with_data(frame.data * float(timing.decay[place]))
+
+
+def average_frames(path: Path, window: Window | None, seed: int) -> tuple[Raster, float]:
+    """The aligned frames' mean, by duration, and the largest displacement of a frame."""
+    first, count = next(read_volumes(path, _COARSEST_MM))
+    timing = frame_timing(read_sidecar(path), count, window)
+    durations = timing.seconds[timing.seconds > 0]
+    if len(durations) == 1:
+        return next(_chosen_frames(path, timing)), 0.0
+    small = [frame.resampled(4) for frame in _chosen_frames(path, timing)]
+    activity = [frame.data.sum(dtype=float) for frame in small]
+    if window is None and max(activity) > _MOST_STATIC_RATIO * min(activity):
+        raise ValueError(
+            "its activity changes from frame to frame, as in a dynamic scan or one that is not "
+            f"corrected for decay. {NEEDS_WINDOW}"
+        )
+    matrices, motion = _frame_matrices(small, seed)
+    points = first.points()
+    total, time = np.zeros((2, *first.data.shape), np.float32)
+    frames = _chosen_frames(path, timing)
+    for frame, matrix, duration in zip(frames, matrices, durations.tolist(), strict=True):
+        moved = move(matrix, points)
+        total += duration * frame.at(moved)
+        time += duration * frame.in_view().at(moved)
+    seen = time > durations.min() / 2
+    return first.with_data(np.divide(total, time, out=np.zeros_like(total), where=seen)), motion
+
+
+def tracer_entity(*files: Path) -> str:
+    """Another tracer keeps its name, so that it is never read as FDG."""
+    tracer = next((name for name in map(tracer_of, files) if name not in (None, "fdg")), None)
+    return f"trc-{tracer}_" if tracer else ""

@@ -9,7 +9,7 @@ from nibabel.eulerangles import euler2mat
 
 from nimdtl.preprocessing import _template as template
 from nimdtl.preprocessing._raster import Raster, move, translation
-from nimdtl.preprocessing._warp import Warp
+from nimdtl.preprocessing._registration import Warp
 
 PATCH_SHAPE = (48, 72, 40)
 # From millimetres around the right hippocampus, along its long axis, to the template.

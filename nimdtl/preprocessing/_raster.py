@@ -36,13 +36,9 @@ class Raster:
     def spacing(self) -> np.ndarray:
         return voxel_sizes(self.affine)
 
-    @property
-    def voxel_ml(self) -> float:
-        return float(abs(np.linalg.det(self.affine))) / 1000
-
     def total_ml(self) -> float:
         """The volume that the voxels' fractions add up to."""
-        return float(self.data.sum(dtype=np.float64)) * self.voxel_ml
+        return float(self.data.sum(dtype=np.float64) * abs(np.linalg.det(self.affine))) / 1000
 
     def with_data(self, data: np.ndarray) -> "Raster":
         """Other values on the same grid."""

@@ -1,11 +1,14 @@
-"""Registering a T1 scan to the template.
+"""Registration: of a T1 scan to the template, and of PET to the T1 scan.
 
 Each step runs on the coarsest grid that serves it, and only the centre of the brain gets 1 mm.
-The inverse of the deformation gives the brain mask.
+greedy, which registers, and SimpleITK see only small grids along the world's axes, so they never
+judge a user's header. Their LPS coordinates stay in this file.
 """
 
-from dataclasses import replace
+import io
+from dataclasses import dataclass, replace
 from itertools import product
+from typing import Any
 
 import numpy as np
 from nibabel.affines import from_matvec
@@ -13,15 +16,20 @@ from nibabel.eulerangles import euler2mat
 from scipy import ndimage
 
 from nimdtl.preprocessing import _template as template
-from nimdtl.preprocessing._greedy import _image, register_deformably, register_linearly
 from nimdtl.preprocessing._raster import Raster, move, translation
-from nimdtl.preprocessing._warp import Deformation, Warp
+
+_FADE_VOXELS = 4
+_INVERSION_STEPS = 10
+# Whole steps would overshoot wherever the deformation doubles a length.
+_INVERSION_DAMPING = 0.6
+
+_RAS_TO_LPS = np.array([-1, -1, 1], np.float32)
 
 _CRANIUM_HEIGHT_MM = 110
 _SMALLEST_BRAIN_ML, _LARGEST_BRAIN_ML = 600, 2300
 # Sizes, nods of the head, and shifts up in mm.
 _POSES = ((0.84, 0.94), np.radians(range(-45, 46, 15)), (-8, 0, 8, 16))
-# Heads have signal in a third or more of the shell where the scalp lies, and brains in none.
+# Heads have signal in a quarter or more of the shell where the scalp lies, and brains in none.
 _LEAST_SCALP = 0.15
 
 # Between the template's CSF and its grey matter.
@@ -34,6 +42,115 @@ _LINEAR = f"{_LOCAL_CORRELATION} -n 30 -jitter 0"
 _TO_HEAD = "-n 15x10 -e 0.5 -s 2vox 0.7vox"
 _TO_BRAIN = {4: "-n 15x20 -e 0.7 -s 2vox 0.5vox", 2: "-n 12 -s 1.7vox 0.5vox"}
 _TO_CENTRE = "-n 15 -s 2vox 0.5vox"
+
+_TO_TISSUES = [f"-dof 6 -m NCC 2x2x2 -jitter 0 -n {n}" for n in ("30x20x0", "30x0", "30x0")]
+_TO_T1 = "-dof 6 -m NMI -n 25"
+_LARGEST_REFINEMENT_MM = 6
+
+
+@dataclass(frozen=True)
+class Deformation:
+    """Displacements of shape (*grid, 3), towards the scan and back."""
+
+    forward: Raster
+    backward: Raster
+
+    @classmethod
+    def of(cls, field: Raster) -> "Deformation":
+        """Fade a field out at its grid's edge, so that it tears nothing, and invert it."""
+        steps = [np.arange(size, dtype=np.float32) for size in field.data.shape[:3]]
+        ramps = [np.minimum(np.minimum(step, step[::-1]) / _FADE_VOXELS, 1) for step in steps]
+        forward = field.with_data(field.data * np.einsum("i,j,k", *ramps)[..., None])
+        targets = forward.points()
+        points = targets.copy()
+        for _ in range(_INVERSION_STEPS):
+            miss = forward.at(points)
+            miss += points
+            miss -= targets
+            points -= _INVERSION_DAMPING * miss
+        return cls(forward, field.with_data(np.moveaxis(points - targets, 0, 3).copy()))
+
+
+@dataclass(frozen=True)
+class Warp:
+    """`matrix` takes the template to the scan; each deformation refines all that precedes it."""
+
+    matrix: np.ndarray
+    deformations: tuple[Deformation, ...] = ()
+
+    def to_scan(self, points: np.ndarray) -> np.ndarray:
+        for step in reversed(self.deformations):
+            points = points + step.forward.at(points)
+        return move(self.matrix, points)
+
+    def to_template(self, points: np.ndarray) -> np.ndarray:
+        points = move(np.linalg.inv(self.matrix), points)
+        for step in self.deformations:
+            points = points + step.backward.at(points)
+        return points
+
+
+def jacobian(grid: Raster, mapped: np.ndarray) -> np.ndarray:
+    """The volume that each voxel of `grid` is mapped to, over its own.
+
+    `mapped` holds whole positions, not displacements, so the affine part is included.
+    """
+    (a, b, c), (d, e, f), (g, h, i) = np.gradient(mapped, axis=(1, 2, 3))
+    spanned = a * (e * i - f * h) - b * (d * i - f * g) + c * (d * h - e * g)
+    return spanned / np.float32(np.linalg.det(grid.affine))
+
+
+def modulate(fraction: Raster, grid: Raster, mapped: np.ndarray, scale: np.ndarray) -> Raster:
+    """Carry a tissue onto `grid`, keeping its volume. `scale` is the Jacobian of `mapped`."""
+    # Interpolation does the rest of the smoothing.
+    return grid.with_data(fraction.blurred_for(grid.spacing.min() / 1.5).at(mapped) * scale)
+
+
+def _image(raster: Raster) -> Any:
+    import SimpleITK as sitk
+
+    image = sitk.GetImageFromArray(raster.data.T.astype(np.float32))
+    image.SetSpacing(raster.spacing.tolist())
+    image.SetOrigin((raster.affine[:3, 3] * _RAS_TO_LPS).tolist())
+    image.SetDirection(np.diag(_RAS_TO_LPS).ravel().tolist())
+    return image
+
+
+def _register(fixed: Raster, moving: Raster, options: str, mask: np.ndarray, seed: int) -> Any:
+    from picsl_greedy import GreedyFloat3D
+
+    images = {
+        "fixed": _image(fixed),
+        "moving": _image(moving),
+        "mask": _image(fixed.with_data(mask)),
+    }
+    greedy, log = GreedyFloat3D(), io.StringIO()
+    # greedy takes a seed of zero to mean the clock.
+    command = f"-i fixed moving -gm mask -o found {options} -threads 1 -V 0 -seed {seed + 1}"
+    try:
+        greedy.execute(command, out=log, err=log, found=None, **images)
+    except RuntimeError as error:
+        raise ValueError(
+            f"it could not be registered ({error}). Check that it shows a whole brain."
+        ) from error
+    return greedy["found"]
+
+
+def register_linearly(
+    fixed: Raster, moving: Raster, options: str, *, mask: np.ndarray, seed: int
+) -> np.ndarray:
+    """The matrix from points of `fixed` to those of `moving`. `mask` picks voxels of `fixed`."""
+    return np.array(_register(fixed, moving, f"-a -ia-identity {options}", mask, seed))
+
+
+def register_deformably(
+    fixed: Raster, moving: Raster, options: str, *, mask: np.ndarray, seed: int
+) -> Raster:
+    """Displacements from `fixed` to `moving`, of shape (*fixed's grid, 3)."""
+    import SimpleITK as sitk
+
+    field = sitk.GetArrayFromImage(_register(fixed, moving, f"{options} -wp 0", mask, seed))
+    return fixed.with_data((field * _RAS_TO_LPS).transpose(2, 1, 0, 3).copy())
 
 
 def cranium_centre(scan: Raster) -> np.ndarray:
@@ -178,3 +295,41 @@ def remove_bias(scan: Raster, matrix: np.ndarray) -> Raster:
     gain = np.exp(sitk.GetArrayFromImage(n4.GetLogBiasFieldAsImage(image)).T)
     field = small.with_data(gain / np.median(gain[tissue])).moved(matrix)
     return scan.with_data(scan.data / field.at(scan.points(), extend=True))
+
+
+def best_mix(tissues: np.ndarray, uptake: np.ndarray, inside: np.ndarray) -> np.ndarray:
+    """The mix of blurred tissues that is most like the uptake, whichever the tracer prefers."""
+    design = np.stack([*tissues, np.ones_like(uptake)], axis=-1)
+    return design @ np.linalg.lstsq(design[inside], uptake[inside])[0]
+
+
+def align_pet(small: Raster, brain: Raster, tissues: np.ndarray, seed: int) -> np.ndarray:
+    """The matrix from the T1 scan to PET: by the brain's outline, and then by its tissues."""
+    view, points = small.in_view(), brain.points()
+    matrix = translation(cranium_centre(small) - cranium_centre(brain))
+    for step, options in enumerate(_TO_TISSUES):
+        moved = move(matrix, points)
+        uptake = small.at(moved)
+        # Blanks beyond the field of view would pull the scan over them.
+        seen = ndimage.binary_erosion(view.at(moved) > 0.5, iterations=2, border_value=1)
+        inside = seen & (brain.data > 0.5)
+        if not inside.any():
+            break
+        expected = best_mix(tissues, uptake, inside) if step else tissues.sum(axis=0)
+        fixed, moving = map(brain.with_data, (expected, uptake))
+        matrix = matrix @ register_linearly(
+            fixed, moving, options, mask=inside if step else seen, seed=seed
+        )
+    return matrix
+
+
+def refine_pet(
+    small: Raster, t1: Raster, brain: Raster, matrix: np.ndarray, seed: int
+) -> np.ndarray:
+    """Mutual information is more exact, but from a poor start it leads greedy out of the head."""
+    moving = t1.with_data(small.at(move(matrix, t1.points())))
+    mask = ndimage.binary_dilation(brain.data > 0.5, iterations=2)
+    step = register_linearly(t1, moving, _TO_T1, mask=mask, seed=seed)
+    points = t1.points_in(mask)
+    is_near = np.linalg.norm(move(step, points) - points, axis=0).mean() < _LARGEST_REFINEMENT_MM
+    return matrix @ step if is_near else matrix

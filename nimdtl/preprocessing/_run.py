@@ -1,7 +1,11 @@
-"""Preprocessing a study."""
+"""Preprocessing a study, with each session in a process of its own."""
 
 import os
+import pickle
 import shutil
+import signal
+import subprocess
+import sys
 import tempfile
 import warnings
 from functools import partial
@@ -16,16 +20,66 @@ from sklearn.utils import check_scalar
 
 from nimdtl._tables import SPREADSHEET_SUFFIXES, read_table, write_table
 from nimdtl._utils.parallel import map_jobs
-from nimdtl.atlases import load_atlas
+from nimdtl.atlases import Atlas, load_atlas
 from nimdtl.cohort import Files, some_of
-from nimdtl.preprocessing._derivatives import QUALITY_PAGE, TABLE, Derivatives, checksums, tabulate
-from nimdtl.preprocessing._job import run_isolated
-from nimdtl.preprocessing._page import quality_page
+from nimdtl.preprocessing._derivatives import (
+    QUALITY_PAGE,
+    TABLE,
+    Derivatives,
+    atlas_entity,
+    checksums,
+    quality_page,
+    tabulate,
+)
+from nimdtl.preprocessing._dicom import as_image, read_t1
+from nimdtl.preprocessing._pipeline import OUTCOME, RESULTS, Options, Outcome, Task
+from nimdtl.preprocessing._raster import Raster
 from nimdtl.preprocessing._sessions import Session, sessions_from_files, sessions_from_table
-from nimdtl.preprocessing._task import RESULTS, Options
+
+_THREAD_VARIABLES = (
+    "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS",
+    "MKL_NUM_THREADS",
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+)
+# glibc would hand each large array back to the system, and spend a tenth of the time on that.
+_KEEP_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**30)}
 
 _TABLE_SUFFIXES = (".tsv", ".csv", *SPREADSHEET_SUFFIXES)
 _WIDEST_FWHM_MM = 30
+
+
+def run_isolated(session: Session, atlas: Atlas, options: Options, scratch: Path) -> Outcome:
+    """Process a session, leaving its files in ``scratch / RESULTS``.
+
+    ITK fixes its number of threads once per process, and more than one makes results vary. It also
+    ignores Ctrl-C, and a crash in it would take every other scan along.
+    """
+    try:
+        scan = read_t1(as_image(session.t1, scratch / "anat"))
+    except ValueError as error:
+        return Outcome(problem=f"{session.t1}: {error}")
+    ids = np.array([0, *atlas.ids], np.min_scalar_type(atlas.ids[-1]))
+    labels = Raster(atlas.positions, atlas.affine), ids, atlas_entity(atlas)
+    task = Task(session.name, session.t1, session.pet, scan, *labels, options)
+    inherited = {"PYTHONPATH": os.pathsep.join(sys.path), "TMPDIR": str(scratch)}
+    child = subprocess.run(
+        [sys.executable, "-P", "-c", "from nimdtl.preprocessing._pipeline import main; main()"],
+        input=pickle.dumps((task, scratch), protocol=5),
+        env=os.environ | inherited | _KEEP_MEMORY | dict.fromkeys(_THREAD_VARIABLES, "1"),
+        capture_output=True,
+        check=False,
+    )
+    if child.returncode == -signal.SIGINT:
+        raise KeyboardInterrupt
+    if child.returncode:
+        shutil.rmtree(scratch / RESULTS, ignore_errors=True)
+        said = child.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        cause = said or "If memory ran out, run again with fewer jobs."
+        ended = f"its process ended with status {child.returncode}"
+        return Outcome(problem=f"{session.t1}: {ended}. {cause}")
+    return pickle.loads((scratch / OUTCOME).read_bytes())
 
 
 def _sessions(t1: Files | pd.DataFrame, pet: Files | None, out: Path) -> list[Session]:
@@ -56,7 +110,6 @@ def _window(minutes: Any) -> tuple[float, float] | None:
 def _process(derivatives: Derivatives, session: Session) -> None:
     inputs = checksums(session)
     if not derivatives.is_finished(session, inputs):
-        derivatives.refuse_foreign_files(session)
         with tempfile.TemporaryDirectory(dir=derivatives.scratch) as scratch:
             outcome = run_isolated(session, derivatives.atlas, derivatives.options, Path(scratch))
             derivatives.store(session, inputs, outcome, Path(scratch) / RESULTS)

@@ -6,8 +6,7 @@ import nibabel as nib
 import numpy as np
 import pytest
 
-from nimdtl.preprocessing._frames import frame_timing
-from nimdtl.preprocessing._pet import average_frames, tracer_entity
+from nimdtl.preprocessing._frames import average_frames, frame_timing, tracer_entity
 
 LATE = {"InjectionStart": -1800, "FrameTimesStart": [0, 600, 1200], "FrameDuration": [600] * 3}
 

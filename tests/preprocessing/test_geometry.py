@@ -10,11 +10,18 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from nimdtl.preprocessing import _template as template
-from nimdtl.preprocessing._greedy import register_deformably, register_linearly
-from nimdtl.preprocessing._labels import follow_tissues
-from nimdtl.preprocessing._pet import _align, _sample
+from nimdtl.preprocessing._pipeline import _sample
 from nimdtl.preprocessing._raster import Raster, move, translation
-from nimdtl.preprocessing._warp import Deformation, Warp, jacobian, modulate
+from nimdtl.preprocessing._registration import (
+    Deformation,
+    Warp,
+    align_pet,
+    jacobian,
+    modulate,
+    register_deformably,
+    register_linearly,
+)
+from nimdtl.preprocessing._segmentation import follow_tissues
 
 
 def grid(size=40, spacing=2.0, linear=None):
@@ -110,7 +117,7 @@ def test_real_fdg_uptake_is_found_from_a_poor_start(real_data, pitch):
     shares = template.tissue_priors(brain.points())[1:] * brain.data
     tissues = np.stack([brain.with_data(share).smoothed(8).data for share in shares])
     points = brain.points_in(brain.data > 0.5)
-    miss = move(_align(pet, brain, tissues, 0), points) - move(pose, points)
+    miss = move(align_pet(pet, brain, tissues, 0), points) - move(pose, points)
     assert np.linalg.norm(miss, axis=0).mean() < 6
 
 

@@ -8,7 +8,7 @@ from nimdtl.maskers import GMMasker
 from nimdtl.preprocessing import _template as template
 from nimdtl.preprocessing._hippocampus import fill_with_grey, match_volumes, segment_hippocampi
 from nimdtl.preprocessing._raster import Raster
-from nimdtl.preprocessing._warp import Warp
+from nimdtl.preprocessing._registration import Warp
 
 ATLAS = load_atlas("cerebra")
 NAME_OF = dict(zip(ATLAS.ids, ATLAS.names, strict=True))

@@ -2,7 +2,7 @@ import nibabel as nib
 import numpy as np
 import pytest
 
-from nimdtl.preprocessing._reading import read_t1
+from nimdtl.preprocessing._dicom import read_t1
 
 AFFINE = np.diag([4.0, 4, 4, 1])
 HEAD = np.random.default_rng(0).uniform(1, 100, (40, 40, 40)).astype(np.float32)

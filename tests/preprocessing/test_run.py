@@ -8,8 +8,8 @@ import joblib
 import pytest
 
 from nimdtl.cli import main
-from nimdtl.preprocessing import _derivatives, _job, _run, preprocess
-from nimdtl.preprocessing._task import RESULTS, Outcome
+from nimdtl.preprocessing import _derivatives, _run, preprocess
+from nimdtl.preprocessing._pipeline import RESULTS, Outcome
 
 
 @pytest.fixture
@@ -146,8 +146,8 @@ def test_the_page_puts_an_unusual_scan_first(raw, out):
 
 
 def test_a_process_that_dies_is_a_failure_like_any_other(raw, tmp_path, monkeypatch):
-    monkeypatch.setattr(_job, "read_t1", lambda path: None)
-    monkeypatch.setattr(_job.sys, "path", [str(tmp_path), *sys.path])
+    monkeypatch.setattr(_run, "read_t1", lambda path: None)
+    monkeypatch.setattr(_run.sys, "path", [str(tmp_path), *sys.path])
     (tmp_path / "sitecustomize.py").write_text("import os; os._exit(9)")
     with pytest.warns(UserWarning, match="2 of 2 failed.*status 9"):
         preprocess(raw, out=tmp_path / "out")
@@ -165,7 +165,7 @@ def test_runs_on_dask(raw, tmp_path):
     (raw / "sub-2_T1w.nii").unlink()
     cluster = distributed.Client(processes=False, n_workers=1, dashboard_address=None)
     with cluster, joblib.parallel_config(backend="dask"), pytest.warns(UserWarning, match="1 of 1"):
-        table = preprocess(raw, out=tmp_path / "out", n_jobs=-1)
+        table = preprocess(raw, out=tmp_path / "out", n_runs=-1)
     assert "sub-1_T1w.nii: it cannot be read" in table.loc[0, "problem"]
 
 

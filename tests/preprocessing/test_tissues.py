@@ -5,9 +5,8 @@ import pytest
 from scipy import ndimage
 
 from nimdtl.preprocessing._raster import Raster
-from nimdtl.preprocessing._segmentation import gather, remove_false_grey
+from nimdtl.preprocessing._segmentation import fit_mixture, gather, remove_false_grey
 from nimdtl.preprocessing._template import Zone
-from nimdtl.preprocessing._tissues import fit_mixture
 
 MEANS = np.array([30, 75, 110])
 
