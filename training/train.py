@@ -86,7 +86,7 @@ def cut(scan: Raster, pose: np.ndarray) -> np.ndarray:
 
 def both_sides(scan: Raster) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Each lobe's intensities, and its pose."""
-    matrix, stripped = align(scan.resampled(2), seed=0)
+    matrix, stripped = align(scan.blurred_for(2, kept=0.8), seed=0)
     scan = remove_bias(scan, matrix)
     warp = deform(scan, matrix, seed=0, stripped=stripped, fast=False)
     for side in SIDES:

@@ -116,7 +116,7 @@ def _register(
     scan: Raster, scores: Scorecard, picture: Picture, options: Options
 ) -> tuple[Raster, Warp, Raster, float | None]:
     """The cropped scan without its bias, its warp, its field of view and the head's size in mL."""
-    small, seed = scan.resampled(2), options.random_state
+    small, seed = scan.blurred_for(2, kept=0.8), options.random_state
     matrix, stripped = align(small, seed)
     picture.add(_ALIGNED, scan, matrix, template.brain_mask().moved(matrix))
     if matrix[1, 1] < 0:

@@ -84,17 +84,17 @@ class Raster:
             ndimage.gaussian_filter(self.data, sigma, output=np.float32, truncate=3)
         )
 
-    def blurred_for(self, spacing: float) -> "Raster":
+    def blurred_for(self, spacing: float, kept: float = 2) -> "Raster":
         """Without the detail that would alias on a grid of that spacing.
 
-        Only every n-th voxel along an axis is kept, where that leaves two for each new one.
+        Only every n-th voxel along an axis is kept, where that leaves `kept` for each new one.
         """
         fwhm = np.sqrt(np.maximum(spacing**2 - self.spacing**2, 0))
-        steps = np.maximum(spacing / 2 / self.spacing + 1e-3, 1).astype(int)
+        steps = np.maximum(spacing / kept / self.spacing + 1e-3, 1).astype(int)
         if fwhm.max() < _NEGLIGIBLE_FWHM_MM:
             return self
         if np.isfortran(self.data):
-            return self._transposed().blurred_for(spacing)._transposed()
+            return self._transposed().blurred_for(spacing, kept)._transposed()
         data = self.data.astype(np.float32, copy=False)
         for sigma, step in zip(fwhm / _FWHM_PER_SIGMA / self.spacing, steps, strict=True):
             # As a product of matrices, the filter is several times as fast as SciPy's. Each

@@ -27,6 +27,7 @@ _RAS_TO_LPS = np.array([-1, -1, 1], np.float32)
 
 _CRANIUM_HEIGHT_MM = 110
 _SMALLEST_BRAIN_ML, _LARGEST_BRAIN_ML = 600, 2300
+_THICKEST_SCALP_MM = 10
 # Sizes, nods of the head, and shifts up in mm.
 _POSES = ((0.84, 0.94), np.radians(range(-45, 46, 15)), (-8, 0, 8, 16))
 # Heads have signal in a quarter or more of the shell where the scalp lies, and brains in none.
@@ -41,7 +42,7 @@ _LINEAR = f"{_LOCAL_CORRELATION} -n 30 -jitter 0"
 # of each step and of their sum.
 _TO_HEAD = "-n 15x10 -e 0.5 -s 2vox 0.7vox"
 _TO_BRAIN = {4: "-n 15x20 -e 0.7 -s 2vox 0.5vox", 2: "-n 12 -s 1.7vox 0.5vox"}
-_TO_CENTRE = "-n 15 -s 2vox 0.5vox"
+_TO_CENTRE = "-n 10 -s 2vox 0.5vox"
 
 _TO_TISSUES = [f"-dof 6 -m NCC 2x2x2 -jitter 0 -n {n}" for n in ("30x20x0", "30x0", "30x0")]
 _TO_T1 = "-dof 6 -m NMI -n 25"
@@ -178,7 +179,8 @@ def _rough_brain(scan: Raster) -> Raster:
     white = np.percentile(scan.at(middle), 75)
     # Fat is brighter than any brain, and the rest of the scalp is thin.
     lean = np.interp(scan.data, white * np.array([0.2, 0.7, 1.4, 1.8]), [0, 1, 1, 0])
-    return scan.with_data(ndimage.grey_opening(lean, size=5)).resampled(4)
+    size = np.rint(_THICKEST_SCALP_MM / scan.spacing).astype(int)
+    return scan.with_data(ndimage.grey_opening(lean, size=size)).resampled(4)
 
 
 def _best_pose(brain: Raster, turn: float) -> np.ndarray:
@@ -203,7 +205,7 @@ def _refine(matrix: np.ndarray, scan: Raster, fixed: Raster, degrees: int, seed:
 
 
 def align(scan: Raster, seed: int) -> tuple[np.ndarray, bool]:
-    """The matrix from the template to a scan of 2 mm, and whether the scan lacks its skull."""
+    """The matrix from the template to a scan, and whether the scan lacks its skull."""
     bright = scan.data[scan.data >= scan.data.mean()].mean()
     signal = scan.with_data(scan.data > max(bright, 0) / 5)
     if signal.total_ml() < _SMALLEST_BRAIN_ML:
@@ -233,7 +235,7 @@ def _strip_skull(scan: Raster, matrix: np.ndarray, seed: int) -> Raster:
     """Keep what a deformation of the whole head takes into the template's brain."""
     head, warp = template.around_brain(template.head(4)), Warp(matrix)
     warp = _deformed(warp, head, _like_template(scan, warp, head), _TO_HEAD, seed)
-    grid = scan.resampled(2)
+    grid = scan.blurred_for(2, kept=0.8)
     brain = template.near_brain(warp.to_template(grid.points()), _BRAIN_MARGIN_MM)
     return scan.with_data(scan.data * grid.with_data(brain).at(scan.points()))
 

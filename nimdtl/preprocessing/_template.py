@@ -69,7 +69,7 @@ def brain_mask() -> Raster:
 
 @cache
 def _coarse_mask() -> Raster:
-    return brain_mask().resampled(2)
+    return brain_mask().blurred_for(2, kept=1)
 
 
 @cache
