@@ -1,4 +1,4 @@
-"""Train the network that segments the hippocampus and amygdala: ``python train.py DATA OUT``."""
+"""Train the network that segments the hippocampus and amygdala. README.md says how."""
 
 import argparse
 import os
@@ -20,12 +20,14 @@ from nimdtl.preprocessing._hippocampus import PATCH_SHAPE, SIDES, patch_pose, st
 from nimdtl.preprocessing._raster import Raster, move
 from nimdtl.preprocessing._registration import align, deform, remove_bias
 
+# More threads would make the registration vary.
 os.environ["ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS"] = "1"
 
 # The hippocampus and amygdala, on each side.
 FREESURFER_CODES = ((17, 18), (53, 54))
 CEREBRA_CODES = (48, 19)
 WIDTHS = (32, 48, 64)
+PATCHES_PER_UPDATE = 2
 STEPS_PER_ANATOMY = 40
 ANATOMIES_KEPT = 150
 # After this share of the steps, the network labels the third head, which then joins the others.
@@ -80,6 +82,7 @@ def read(path: Path) -> Raster:
 
 
 def cut(scan: Raster, pose: np.ndarray) -> np.ndarray:
+    """The intensities of the lobe that lies at `pose`."""
     scan = scan.blurred_for(1)
     return cubic(scan.data, move(np.linalg.inv(scan.affine) @ pose, POINTS))
 
@@ -143,6 +146,7 @@ def loss_of(network: UNet, image: np.ndarray, labels: np.ndarray) -> tuple[Tenso
 
 @torch.no_grad()
 def validate(network: UNet, patches: list[tuple[np.ndarray, np.ndarray]]) -> str:
+    """The loss, and how the volumes of both structures follow the true ones, in logarithms."""
     losses, found = zip(*(loss_of(network, *patch) for patch in patches), strict=True)
     own = np.log([shares.sum((1, 2, 3)).numpy() for shares in found]).T
     true = np.log([labels.sum((1, 2, 3)) for _, labels in patches]).T
@@ -170,7 +174,7 @@ def train(data: Path, steps: int, seed: int) -> UNet:
             anatomies.append(vary_anatomy(lobes, rng))
         loss, _ = loss_of(network, *scan_patch(anatomies[rng.integers(len(anatomies))], rng))
         loss.backward()
-        if step % 2 == 0:
+        if step % PATCHES_PER_UPDATE == 0:
             nn.utils.clip_grad_norm_(network.parameters(), 2)
             for optimiser in optimisers:
                 optimiser.param_groups[0]["lr"] = 1.5e-3 * min(step / 200, 1 - step / steps)
