@@ -78,7 +78,7 @@ def vary_anatomy(lobes: list[np.ndarray], rng: Generator) -> np.ndarray:
     atrophy = max(rng.uniform(-0.5, 1), 0)
     # The temporal horn opens as a sheet over the roof of the hippocampus, in or outside its border.
     up = np.reshape([rng.uniform(0.2, 1), rng.uniform(0, 0.6), 1], (3, 1, 1, 1))
-    inside = at(lobe[1:2], POINTS + up * rng.uniform(0, 0.3 + 1.5 * atrophy))[0]
+    inside = at(lobe[1:2], POINTS + up * rng.uniform(0, 0.5 + 2.2 * atrophy))[0]
     outside = at(lobe[1:2], POINTS - up * rng.uniform(0.7, 1.5))[0]
     opened = ramp(noise(14) + POINTS[0] / 8 + 3.5 * atrophy + rng.uniform(-2, 0), 0, 1)
     horn = opened * np.maximum(np.maximum(hippocampus, outside) - inside, 0)
@@ -107,7 +107,17 @@ def vary_anatomy(lobes: list[np.ndarray], rng: Generator) -> np.ndarray:
 
     # What is grey but no hippocampus, and the reverse: choroid plexus, the alveus and cysts.
     plexus = (1 - walls) * ramp(noise(2.5) + 0.6 * noise(10) - POINTS[1] / 25, 0.7, 2)
-    image += plexus * rng.uniform(0.3, 1.1) + (1 - walls - plexus) * 0.3 * ramp(noise(12), -0.5, 2)
+    # Where the horn is closed, the plexus lies right on the hippocampus.
+    roof = at(labels[:1], POINTS - np.reshape([-0.3, 0, 1], (3, 1, 1, 1)) * rng.uniform(1.5, 3.5))[
+        0
+    ]
+    roof *= ramp(labels.sum(axis=0), 0.5, 0) * ramp(np.abs(POINTS[1] + 4), 14, 9)
+    plexus = np.maximum(plexus, roof * ramp(noise(9) + rng.normal(-0.3, 0.8), 0, 0.7))
+    # Gadolinium makes it brighter than white matter.
+    enhanced = rng.random() < 0.2
+    level = rng.uniform(2.2, 5) if enhanced else rng.uniform(0.3, 1)
+    image += (1 - walls) * 0.3 * ramp(noise(12), -0.5, 2)
+    image += plexus * (level * (1 + 0.2 * noise(2.5)) - image)
     alveus = labels[0] * ramp(smooth(1 - walls, 0.8), 0.05, 0.3)
     image += alveus * rng.uniform(0, 0.7) * ramp(noise(10), -1, 1)
     image *= 1 - ramp(smooth(labels[0], 1), 0.8, 1) * ramp(noise(2) + atrophy, 2.6, 3.4)
@@ -136,8 +146,8 @@ def scan_patch(lobe: np.ndarray, rng: Generator) -> tuple[np.ndarray, np.ndarray
     image += rng.normal(0, 0.07) * labels[0] + rng.normal(0, 0.08) * labels[1]
     image += rng.uniform(0, 0.12) * noise(8) + rng.uniform(0, 0.1) * noise(2.5)
     # A clinical spin echo has thick slices, and little contrast between grey and white matter.
-    spin_echo = rng.random() < 0.12
-    fluid_depth = rng.lognormal(0.3, 0.4) * (3 if spin_echo else 1)
+    spin_echo = rng.random() < 0.2
+    fluid_depth = rng.lognormal(0.3, 0.4) * (4 if spin_echo else 1)
     image = np.maximum(image - 1, 0) + fluid_depth * np.minimum(image - 1, 0)
     image = (image + fluid_depth + 0.5) * np.exp(rng.uniform(0, 0.05) * noise(30))
     if rng.random() < 0.4:

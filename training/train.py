@@ -189,7 +189,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="holds cerebra/, aomic_t1/ and dicom_t1/")
     parser.add_argument("out", type=Path, help="the ONNX file to write")
-    parser.add_argument("--steps", type=int, default=45_000)
+    parser.add_argument("--steps", type=int, default=17_500)
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
     torch.set_num_threads(1)

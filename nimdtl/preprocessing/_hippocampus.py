@@ -18,6 +18,8 @@ _RIGHT = from_matvec(euler2mat(x=np.radians(-30)), [24, -20, -12])
 SIDES = (np.diag([-1, 1, 1, 1]) @ _RIGHT, _RIGHT)
 # CerebrA's ids, left and right.
 HIPPOCAMPI, AMYGDALAE = (99, 48), (70, 19)
+# Volumes vary by a percent with the place of the patch, so several places are averaged.
+_SHIFTS_MM = (0, 1, -0.5)
 _SCALING_ROUNDS = 5
 
 
@@ -51,9 +53,13 @@ def segment_hippocampi(scan: Raster, warp: Warp) -> dict[int, Raster]:
     structures: dict[int, Raster] = {}
     for side, *regions in zip(SIDES, HIPPOCAMPI, AMYGDALAE, strict=True):
         patch = centred_grid(PATCH_SHAPE).moved(patch_pose(warp, side))
-        values = scan.around(patch.points()).blurred_for(1).at(patch.points(), extend=True)
-        (shares,) = network.run(None, {"patch": standardise(values)[None, None]})
-        structures |= zip(regions, map(patch.with_data, shares[0, 1:]), strict=True)
+        points, shares = patch.points(), np.zeros((2, *PATCH_SHAPE), np.float32)
+        nearby = scan.around(points).blurred_for(1)
+        for shift in _SHIFTS_MM:
+            values = standardise(nearby.at(points + shift, extend=True))
+            found = network.run(None, {"patch": values[None, None]})[0][0, 1:]
+            shares += patch.with_data(np.moveaxis(found, 0, 3)).at(points - shift) / len(_SHIFTS_MM)
+        structures |= zip(regions, map(patch.with_data, shares), strict=True)
     return structures
 
 

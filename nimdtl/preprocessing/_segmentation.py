@@ -134,14 +134,6 @@ def _density_test(share: Raster, fwhm: float, low: float, high: float) -> Raster
     return share.with_data(np.clip((share.smoothed(fwhm).data - low) / (high - low), 0, 1))
 
 
-def _fit(scan: Raster, warp: Warp, fluid: float) -> Mixture:
-    grid = template.head(_SAMPLE_MM)
-    points = grid.points_in(template.near_brain(grid.points()))
-    values = scan.nearest(warp.to_scan(points))
-    points, values = points[:, values != 0], values[values != 0]
-    return fit_mixture(values, template.tissue_priors(points), points, fluid)
-
-
 def remove_false_grey(
     fluid: Raster, grey: Raster, white: Raster, zones: np.ndarray, blend: float
 ) -> None:
@@ -172,8 +164,11 @@ def segment(
     ventricles, caudate = Zone.VENTRICLE.holds(zones), Zone.CAUDATE.holds(zones)
     if not (ventricles.any() and caudate.any()):
         raise ValueError("the middle of the brain is blank. Give the whole scan.")
-    mixture = _fit(scan, warp, np.percentile(values[ventricles], _FLUID_PERCENTILE))
-    grid = template.head(_SAMPLE_MM)
+    grid, fluid = template.head(_SAMPLE_MM), np.percentile(values[ventricles], _FLUID_PERCENTILE)
+    points = grid.points_in(template.near_brain(grid.points()))
+    sample = scan.nearest(warp.to_scan(points))
+    points, sample = points[:, sample != 0], sample[sample != 0]
+    mixture = fit_mixture(sample, template.tissue_priors(points), points, fluid)
     values /= grid.with_data(mixture.gain(grid.points())).at(in_template, extend=True)
     dark, grey, bright = mixture.means.tolist()
     # The caudate is brighter than the cortex, by an amount that depends on the sequence.
