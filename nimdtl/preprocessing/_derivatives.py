@@ -18,9 +18,9 @@ from nimdtl._utils.outputs import Outputs, checksum, refuse_foreign, refuse_inpu
 from nimdtl._utils.sidecars import sidecar_files
 from nimdtl.atlases import Atlas
 from nimdtl.cohort import natural_order, some_of
-from nimdtl.preprocessing._pipeline import PICTURE, Options, Outcome
 from nimdtl.preprocessing._quality import SCORES
 from nimdtl.preprocessing._sessions import Session
+from nimdtl.preprocessing._task import PICTURE, Options, Outcome
 
 QUALITY_PAGE = "quality.html"
 TABLE = "participants.tsv"

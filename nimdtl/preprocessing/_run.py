@@ -32,9 +32,9 @@ from nimdtl.preprocessing._derivatives import (
     tabulate,
 )
 from nimdtl.preprocessing._dicom import as_image, read_t1
-from nimdtl.preprocessing._pipeline import OUTCOME, RESULTS, Options, Outcome, Task
 from nimdtl.preprocessing._raster import Raster
 from nimdtl.preprocessing._sessions import Session, sessions_from_files, sessions_from_table
+from nimdtl.preprocessing._task import OUTCOME, RESULTS, Options, Outcome, Task
 
 _THREAD_VARIABLES = (
     "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS",
@@ -65,7 +65,7 @@ def run_isolated(session: Session, atlas: Atlas, options: Options, scratch: Path
     task = Task(session.name, session.t1, session.pet, scan, *labels, options)
     inherited = {"PYTHONPATH": os.pathsep.join(sys.path), "TMPDIR": str(scratch)}
     child = subprocess.run(
-        [sys.executable, "-P", "-c", "from nimdtl.preprocessing._pipeline import main; main()"],
+        [sys.executable, "-P", "-c", "from nimdtl.preprocessing._task import main; main()"],
         input=pickle.dumps((task, scratch), protocol=5),
         env=os.environ | inherited | _KEEP_MEMORY | dict.fromkeys(_THREAD_VARIABLES, "1"),
         capture_output=True,

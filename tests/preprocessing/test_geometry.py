@@ -10,7 +10,6 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from nimdtl.preprocessing import _template as template
-from nimdtl.preprocessing._pipeline import _sample
 from nimdtl.preprocessing._raster import Raster, move, translation
 from nimdtl.preprocessing._registration import (
     Deformation,
@@ -22,6 +21,7 @@ from nimdtl.preprocessing._registration import (
     register_linearly,
 )
 from nimdtl.preprocessing._segmentation import follow_tissues
+from nimdtl.preprocessing._task import _sample
 
 
 def grid(size=40, spacing=2.0, linear=None):

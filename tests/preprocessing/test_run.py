@@ -9,7 +9,7 @@ import pytest
 
 from nimdtl.cli import main
 from nimdtl.preprocessing import _derivatives, _run, preprocess
-from nimdtl.preprocessing._pipeline import RESULTS, Outcome
+from nimdtl.preprocessing._task import RESULTS, Outcome
 
 
 @pytest.fixture
