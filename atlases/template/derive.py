@@ -60,7 +60,6 @@ def zones(head: Raster, brain: np.ndarray) -> Raster:
         Zone.PALE_NUCLEUS: pale,
         Zone.BODY: hippocampus | caudate,
         Zone.FRINGE: fringe & ~grey,
-        Zone.NEAR_HIPPOCAMPUS: around,
     }
     whole = Raster(sum(zone.value * mask for zone, mask in masks.items()), ATLAS.affine)
     return whole.around(whole.points_in(whole.data > 0))

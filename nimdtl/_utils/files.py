@@ -8,7 +8,7 @@ import json
 import os
 import shutil
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -111,12 +111,10 @@ def checksum(path: Path) -> list[int]:
 class Outputs:
     """A run's outputs in `folder`. Write them under `drafts`, and then `publish`.
 
-    `prefix` begins the names of the hidden files. `unrecorded` lists the files that are nimdtl's
-    in a folder without a record. `option` is how the user named the folder.
+    `prefix` begins the names of the hidden files. `option` is how the user named the folder.
     """
 
     folder: Path
-    unrecorded: Callable[[Path], Iterable[Path]] | None = None
     prefix: str = ".nimdtl"
     option: str = _OUT
 
@@ -131,7 +129,7 @@ class Outputs:
     def earlier(self) -> list[Path]:
         """The files that an earlier run wrote, and that nobody has changed."""
         if not self._record.exists():
-            return sorted(self.unrecorded(self.folder)) if self.unrecorded else []
+            return []
         try:
             recorded = dict(json.loads(self._record.read_bytes()))
         except (ValueError, TypeError) as error:

@@ -349,7 +349,7 @@ def _unadapted_regions(adapter: SiteAdapter, norms: Norms) -> list[str]:
 
 # What may differ between sites. Any other difference, such as the tracer, is another measure.
 _MAY_DIFFER: dict[str, Any] = dict.fromkeys(
-    ("smoothing", "pipeline", "version", "reconstruction", "mark")
+    ("smoothing", "pipeline", "version", "reconstruction", "skull", "mark")
 )
 
 

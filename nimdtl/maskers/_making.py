@@ -32,6 +32,7 @@ _WORDING = {
     "space": "in {} space",
     "reconstruction": "reconstructed as {}",
     "correction": "{}",
+    "skull": "from a scan {} its skull",
 }
 _UNITS = {"volume": "mL", "relative volume": "mL at the template's head size"}
 
@@ -55,6 +56,7 @@ class Making:
     space: str | None = None
     reconstruction: str | None = None
     correction: str | None = None
+    skull: str | None = None
     mark: str | None = None
     measure: str | None = None
     appearance: list[float] | None = None
@@ -320,6 +322,10 @@ def makings_of(
             making = replace(making, modality=tracer)
         if "_space-" in path.name and making.modality:
             making |= generator(path.parent)
+        if making.pipeline == "nimdtl" and making.modality in TISSUES:
+            t1 = path.with_name(f"{path.name.partition('_space-')[0]}_desc-preproc_T1w.nii.gz")
+            stripped: Any = read_sidecar(t1, lister).get("SkullStripped")
+            making = replace(making, skull={True: "without", False: "with"}.get(stripped))
         found.append(making)
     return found
 

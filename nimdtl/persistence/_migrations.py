@@ -27,7 +27,7 @@ ReadArray = Callable[[int], NDArray[Any]]
 
 _MAKING = (
     *("modality", "modulation", "reference", "smoothing", "pipeline", "version", "space"),
-    *("reconstruction", "correction", "mark", "measure", "appearance", "spread"),
+    *("reconstruction", "correction", "skull", "mark", "measure", "appearance", "spread"),
 )
 _ESTIMATORS = {
     "GMMasker": "tissue masker",
@@ -196,6 +196,8 @@ def _from_version_2(
         record["summaries"], last["norms"] = {"norms": last["norms"]}, None
     elif kind == "coding":
         record = {key: item for key, item in record.items() if key not in ("plausible", "limits")}
+    elif kind == "making":
+        record["skull"] = None
     elif kind == "site adapter":
         del record["adjustment"]["sites"]
     elif kind == "adaptation" and record["update"].pop("agreement") < 1:

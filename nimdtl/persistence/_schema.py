@@ -337,6 +337,7 @@ KINDS = {
         maskers.Making,
         **dict.fromkeys(("modality", "modulation", "reference", "smoothing", "pipeline"), _TEXT),
         **dict.fromkeys(("version", "space", "reconstruction", "correction", "mark"), _TEXT),
+        skull=_TEXT,
         measure=_TEXT,
         appearance=or_none(each(number, 4)),
         spread=or_none(each(number, 4)),

@@ -13,6 +13,8 @@ from nimdtl.preprocessing._raster import Raster
 SPACE = "MNI152NLin2009cSym"
 _OUTPUT_MM = 1.5
 _CROP_MM = 8
+# The brain mask, and the 2 mm of fluid and meninges between it and the skull.
+ICV_ML = 2041
 # The intensities of CSF, grey matter and white matter.
 LEVELS = (58.0, 175.0, 225.0)
 
@@ -28,15 +30,14 @@ class Zone(IntFlag):
     PALE_NUCLEUS = 32
     BODY = 64
     FRINGE = 128
-    NEAR_HIPPOCAMPUS = 256
 
     def holds(self, zones: np.ndarray) -> np.ndarray:
         return zones & self.value > 0
 
 
 @cache
-def _shipped(name: str) -> Raster:
-    image = nib.Nifti1Image.from_filename(str(files("nimdtl._atlas_data") / "template" / name))
+def _shipped(name: str, folder: str = "template") -> Raster:
+    image = nib.Nifti1Image.from_filename(str(files("nimdtl._atlas_data") / folder / name))
     return Raster(np.asarray(image.dataobj), image.affine)
 
 
@@ -57,16 +58,18 @@ def zones() -> Raster:
     return _shipped("zones.nii.gz")
 
 
-@cache
+def cerebra() -> Raster:
+    return _shipped("cerebra_dseg.nii.gz", "cerebra")
+
+
 def brain_mask() -> Raster:
     """The brain, with its ventricles and sulci."""
-    mask = _shipped("brain_mask.nii.gz")
-    return mask.with_data(mask.data.astype(np.float32))
+    return _shipped("brain_mask.nii.gz")
 
 
 @cache
 def _coarse_mask() -> Raster:
-    return brain_mask().resampled(2)
+    return brain_mask().blurred_for(2, kept=1)
 
 
 @cache

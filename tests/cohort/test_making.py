@@ -20,7 +20,7 @@ from nimdtl.cohort import as_cohort, read_cohort
 from nimdtl.datasets import make_cohort, write_scans
 from nimdtl.evaluation import compare
 from nimdtl.exceptions import UnlikeTrainingWarning
-from nimdtl.maskers import tracer_of
+from nimdtl.maskers import check_makings, makings_of, tracer_of
 from nimdtl.maskers._making import contents_of
 from nimdtl.workflows import extract_cohort, predict_cohort
 
@@ -343,3 +343,17 @@ def test_a_decoder_predicts_the_scans_that_it_was_fitted_on(scans, offset):
         risks = decoder.fit(images, y).predict_risk(images)
         assert decoder.predict_risk(images[:1])[0] == pytest.approx(risks[0], abs=1e-12)
         assert np.isfinite(cross_val_score(decoder, images, y, cv=2, scoring="roc_auc")).all()
+
+
+def test_maps_of_scans_with_and_without_a_skull_never_mix(tmp_path):
+    description = {"GeneratedBy": [{"Name": "nimdtl"}]}
+    (tmp_path / "dataset_description.json").write_text(json.dumps(description))
+    maps = []
+    for name, stripped in {"sub-1": False, "sub-2": False, "sub-3": True}.items():
+        (anat := tmp_path / name / "anat").mkdir(parents=True)
+        (anat / f"{name}_desc-preproc_T1w.json").write_text(json.dumps({"SkullStripped": stripped}))
+        maps.append(anat / f"{name}_space-MNI152NLin2009cSym_label-GM_mod.nii.gz")
+    makings = makings_of(maps, pet=False)
+    assert "with its skull" in str(check_makings(maps[:2], makings[:2], "gm"))
+    with pytest.raises(ValueError, match=r"sub-3.* without its skull"):
+        check_makings(maps, makings, "gm")

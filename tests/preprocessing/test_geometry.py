@@ -10,11 +10,18 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from nimdtl.preprocessing import _template as template
-from nimdtl.preprocessing._greedy import register_deformably, register_linearly
-from nimdtl.preprocessing._labels import follow_tissues
-from nimdtl.preprocessing._pet import _align, _sample
 from nimdtl.preprocessing._raster import Raster, move, translation
-from nimdtl.preprocessing._warp import Deformation, Warp, jacobian, modulate
+from nimdtl.preprocessing._registration import (
+    Deformation,
+    Warp,
+    align_pet,
+    jacobian,
+    modulate,
+    register_deformably,
+    register_linearly,
+)
+from nimdtl.preprocessing._segmentation import follow_tissues
+from nimdtl.preprocessing._task import _sample
 
 
 def grid(size=40, spacing=2.0, linear=None):
@@ -84,7 +91,8 @@ def test_a_chain_of_deformations_is_undone_in_the_right_order():
     warp = Warp(translation([0, 7, 0]), (deformation(fixed, shift), deformation(fixed, doubling)))
     point = np.float32([[3], [1], [-2]])
     np.testing.assert_allclose(warp.to_scan(point).ravel(), [11, 9, -4], atol=1e-4)
-    np.testing.assert_allclose(warp.to_template(warp.to_scan(point)), point, atol=0.01)
+    # The inverse is iterated: ten steps leave 0.4¹⁰ of the shift of 5 mm.
+    np.testing.assert_allclose(warp.to_template(warp.to_scan(point)), point, atol=5 * 0.4**10)
 
 
 def test_greedys_answers_come_back_in_ras():
@@ -109,7 +117,7 @@ def test_real_fdg_uptake_is_found_from_a_poor_start(real_data, pitch):
     shares = template.tissue_priors(brain.points())[1:] * brain.data
     tissues = np.stack([brain.with_data(share).smoothed(8).data for share in shares])
     points = brain.points_in(brain.data > 0.5)
-    miss = move(_align(pet, brain, tissues, 0), points) - move(pose, points)
+    miss = move(align_pet(pet, brain, tissues, 0), points) - move(pose, points)
     assert np.linalg.norm(miss, axis=0).mean() < 6
 
 

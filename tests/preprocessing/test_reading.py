@@ -2,7 +2,7 @@ import nibabel as nib
 import numpy as np
 import pytest
 
-from nimdtl.preprocessing._reading import read_t1
+from nimdtl.preprocessing._dicom import read_t1
 
 AFFINE = np.diag([4.0, 4, 4, 1])
 HEAD = np.random.default_rng(0).uniform(1, 100, (40, 40, 40)).astype(np.float32)
@@ -12,9 +12,9 @@ def test_reads_a_trailing_axis_and_drops_what_is_not_finite(tmp_path):
     data = HEAD.copy()
     data[0, 0, :2] = np.nan, np.inf
     nib.Nifti1Image(data[..., None], AFFINE).to_filename(tmp_path / "t1.nii")
-    values, affine = read_t1(tmp_path / "t1.nii")
-    np.testing.assert_array_equal(values, np.where(np.isfinite(data), data, 0))
-    np.testing.assert_array_equal(affine, AFFINE)
+    scan = read_t1(tmp_path / "t1.nii")
+    np.testing.assert_array_equal(scan.data, np.where(np.isfinite(data), data, 0))
+    np.testing.assert_array_equal(scan.affine, AFFINE)
 
 
 @pytest.mark.parametrize(

@@ -5,9 +5,8 @@ import pytest
 from scipy import ndimage
 
 from nimdtl.preprocessing._raster import Raster
-from nimdtl.preprocessing._segmentation import gather, remove_false_grey
+from nimdtl.preprocessing._segmentation import fit_mixture, gather, remove_false_grey
 from nimdtl.preprocessing._template import Zone
-from nimdtl.preprocessing._tissues import fit_mixture
 
 MEANS = np.array([30, 75, 110])
 
@@ -33,7 +32,7 @@ def test_recovers_fractions_and_volumes(scale, fluid_share):
     found = mixture.fractions(values * scale / mixture.gain(points))
     np.testing.assert_allclose(found.sum(axis=0), 1, atol=1e-5)
     np.testing.assert_allclose(found.mean(axis=1), fractions.mean(axis=1), atol=0.015)
-    assert np.abs(found - fractions).mean() < 0.04
+    assert np.abs(found - fractions).mean() < 0.03
     assert mixture.contrast_to_noise == pytest.approx(35 / np.hypot(4, 4), rel=0.1)
 
 
@@ -59,22 +58,6 @@ def test_grey_matter_stays_only_where_it_has_a_body_and_may_lie(thickness, zone)
     )
     assert fluid == pytest.approx(15, abs=0.3 + thickness / 8)
     assert fluid + grey + white == pytest.approx(40)
-
-
-@pytest.mark.parametrize("diameter", [10, 6])
-def test_a_hippocampus_keeps_its_volume_when_it_is_thin_or_dark(diameter):
-    """A rod in a channel of CSF, whose white wall leaves a grey rim. The zones miss its edge."""
-    distance = np.linalg.norm(np.indices((1, 40, 40))[1:] - 19.5, axis=0)
-    rod = distance < diameter / 2
-    zones = (Zone.NEAR_VENTRICLE | Zone.NEAR_HIPPOCAMPUS).value + Zone.BODY.value * (distance < 4)
-    for own in (MEANS[1], 0.8 * MEANS[1] + 0.2 * MEANS[0]):
-        sharp = np.select([rod, distance < 10], [own, MEANS[0]], MEANS[2]).astype(float)
-        values = ndimage.gaussian_filter(sharp, 0.5)
-        tissues = [Raster(np.interp(values, MEANS, pure), np.eye(4)) for pure in np.eye(3)]
-        assert tissues[1].data[distance > 8].sum() > 20
-        remove_false_grey(*tissues, zones, blend=35 / 80)
-        np.testing.assert_allclose(sum(tissue.data for tissue in tissues), 1, atol=1e-5)
-        assert tissues[1].data.sum() == pytest.approx(rod.sum(), rel=0.05)
 
 
 def test_gathering_empties_the_fringe_into_the_body_and_keeps_the_total():
