@@ -6,6 +6,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable
+from dataclasses import replace
 from pathlib import Path
 
 from nimdtl._records import person_key
@@ -93,7 +94,9 @@ def choose_scans(
     if not folders:
         return find_images(named or files), []
     images = find_images(folders)
-    kinds = dict(zip(images, _makings(images, modality, known), strict=True))
+    # A person's scan has its skull or not, so choosing by that would choose people.
+    makings = (replace(one, skull=None) for one in _makings(images, modality, known))
+    kinds = dict(zip(images, makings, strict=True))
     ranks = {
         path: _suitability(path, kind) for path, kind in kinds.items() if kind.modality == modality
     }

@@ -26,7 +26,7 @@ from nimdtl._records import (
     text_of,
 )
 from nimdtl._utils.feature_names import ROLES, feature_name, modality_of, some_of
-from nimdtl._utils.images import record_beside
+from nimdtl._utils.sidecars import record_beside
 from nimdtl.atlases import current_name, parse_region, respellings
 from nimdtl.cohort._layouts import Files, expand
 from nimdtl.cohort._ledger import PERSON, VISIT, Ledger

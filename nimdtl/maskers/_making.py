@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 from nibabel.spatialimages import SpatialImage
 
-from nimdtl._utils.images import IMAGE_ENDING, Lister, list_sidecars, read_description, read_sidecar
+from nimdtl._utils.images import IMAGE_ENDING
+from nimdtl._utils.sidecars import Lister, list_sidecars, read_description, read_sidecar
 
 TISSUES = ("gm", "wm", "csf")
 NATIVE = "native"

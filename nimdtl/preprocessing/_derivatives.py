@@ -22,7 +22,7 @@ from nimdtl._utils.files import (
     refuse_inputs,
 )
 from nimdtl._utils.html import Report, render
-from nimdtl._utils.images import sidecar_files
+from nimdtl._utils.sidecars import sidecar_files
 from nimdtl.atlases import Atlas
 from nimdtl.preprocessing._quality import SCORES
 from nimdtl.preprocessing._sessions import Session

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import ndimage
 
-from nimdtl._utils.images import read_sidecar
+from nimdtl._utils.sidecars import read_sidecar
 from nimdtl.maskers import tracer_of
 from nimdtl.preprocessing._dicom import read_volumes
 from nimdtl.preprocessing._raster import Raster, move

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from nimdtl._records import write_table
 from nimdtl._utils.files import Outputs, PathLike, clear_drafts, refuse_inputs
-from nimdtl._utils.images import record_beside
+from nimdtl._utils.sidecars import record_beside
 from nimdtl.atlases import label_table_beside
 
 if TYPE_CHECKING:

@@ -15,12 +15,12 @@ from sklearn.model_selection import cross_val_score
 
 from nimdtl import FDGMasker, GMMasker, StageTransferDecoder, load_model, save_model
 from nimdtl._features import Provenance, column_measures
-from nimdtl._utils.images import read_sidecar
+from nimdtl._utils.sidecars import read_sidecar
 from nimdtl.cohort import as_cohort, read_cohort
 from nimdtl.datasets import make_cohort, write_scans
 from nimdtl.evaluation import compare
 from nimdtl.exceptions import UnlikeTrainingWarning
-from nimdtl.maskers import check_makings, makings_of, tracer_of
+from nimdtl.maskers import tracer_of
 from nimdtl.maskers._making import contents_of
 from nimdtl.workflows import extract_cohort, predict_cohort
 
@@ -348,12 +348,10 @@ def test_a_decoder_predicts_the_scans_that_it_was_fitted_on(scans, offset):
 def test_maps_of_scans_with_and_without_a_skull_never_mix(tmp_path):
     description = {"GeneratedBy": [{"Name": "nimdtl"}]}
     (tmp_path / "dataset_description.json").write_text(json.dumps(description))
-    maps = []
     for name, stripped in {"sub-1": False, "sub-2": False, "sub-3": True}.items():
         (anat := tmp_path / name / "anat").mkdir(parents=True)
         (anat / f"{name}_desc-preproc_T1w.json").write_text(json.dumps({"SkullStripped": stripped}))
-        maps.append(anat / f"{name}_space-MNI152NLin2009cSym_label-GM_mod.nii.gz")
-    makings = makings_of(maps, pet=False)
-    assert "with its skull" in str(check_makings(maps[:2], makings[:2], "gm"))
+        (anat / f"{name}_space-MNI152NLin2009cSym_label-GM_mod.nii.gz").touch()
+    assert read_cohort(gm=tmp_path / "sub-[12]/anat/*.gz").making["gm"].skull == "with"
     with pytest.raises(ValueError, match=r"sub-3.* without its skull"):
-        check_makings(maps, makings, "gm")
+        read_cohort(gm=tmp_path)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from nimdtl._utils.images import read_sidecar
+from nimdtl._utils.sidecars import read_sidecar
 from nimdtl.preprocessing._dicom import as_image
 from nimdtl.preprocessing._frames import frame_timing
 
