@@ -24,6 +24,7 @@ from nimdtl._utils.feature_names import (
 from nimdtl._utils.types import Floats, Mask
 from nimdtl.cohort._ledger import PERSON, VISIT, count_reasons
 from nimdtl.cohort._measure import anatomy_of, measure_scans, measures_from, refuse_other_making
+from nimdtl.cohort._progression import is_progression
 from nimdtl.cohort._rows import label_key
 from nimdtl.domains import (
     Classification,
@@ -516,5 +517,21 @@ class Cohort:
         target = target if isinstance(target, Contrast) else self.spell(target)
         stages = self.spell(stages)
         if self.times is None:
-            return Classification.of(self.y, target, stages)
+            task = Classification.of(self.y, target, stages)
+            self._require_same_visits(task.target)
+            return task
         return Conversion.of_times(self.outcome, self.groups, self.at_risk, target, stages)
+
+    def _require_same_visits(self, target: Contrast) -> None:
+        """Ageing alone would tell apart a side that kept its later scans and one that did not."""
+        if self.groups is None or "after baseline" not in self.ledger["reason"].to_numpy():
+            return
+        signs = target.signs(self.y)
+        is_course = [any(is_progression(label_key(k), "") for k in side) for side in target]
+        kept = self.groups[signs == (1 if is_course[0] else -1)]
+        if sum(is_course) == 1 and kept.has_duplicates:
+            raise ValueError(
+                f"In {target}, a label of progression applies only to the baseline scan, but the "
+                "other side has later scans too. To use the baseline for both, give "
+                "`labels_for='baseline'` (--labels-for baseline)."
+            )

@@ -1,5 +1,6 @@
 """A study's diagnoses, times, confounds, scores and regions, without the codes for missing."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -268,6 +269,15 @@ class FollowUpColumns:
         """The columns ``months`` and ``event``, by row. Both are NaN for those not at risk."""
         time, event = (require_column(table, name) for name in (self.time, self.event))
         factor = months_per_unit(time, self.unit)
+        if re.search("cnsr|censor", simplify(event)):
+            raise ValueError(
+                f"By its name, {event!r} marks those who did not convert. Give `event` (--event) "
+                "a column of another name, with 1 for a conversion."
+            )
+        if time == "months_followed" and "months_to_dementia" in table:
+            raise ValueError(
+                "'months_followed' goes on after a conversion. Give `time` (--time) as 'months'."
+            )
         rows = table
         if self.at_risk is not None:
             wanted = set(map(label_key, as_pool(self.at_risk)))

@@ -176,17 +176,16 @@ def _in_usual_order(stages: list[Pool], given_by: str) -> list[Pool]:
     return stages
 
 
+def _is_reversed(order: Any, target: Contrast) -> bool:
+    rank = {label: step for step, stage in enumerate(order) for label in as_pool(stage)}
+    negative, positive = ([rank[k] for k in side if k in rank] for side in target)
+    return bool(negative and positive) and min(negative) > max(positive)
+
+
 def _require_agreement(y: Any, stages: Any, target: Contrast) -> None:
     """Refuse stages in the reverse order of the target, unless the labels confirm that order."""
-
-    def is_reversed(order: Any) -> bool:
-        rank = {label: step for step, stage in enumerate(order) for label in as_pool(stage)}
-        negative, positive = ([rank[k] for k in side if k in rank] for side in target)
-        return bool(negative and positive) and min(negative) > max(positive)
-
-    if is_reversed(stages) and not is_reversed(
-        infer_stages(y) or _order_of(target.negative + target.positive)
-    ):
+    own = infer_stages(y) or _order_of(target.negative + target.positive)
+    if _is_reversed(stages, target) and not _is_reversed(own, target):
         raise ValueError(
             f"`stages` (--stages) puts {pool_name(target.positive)!r} before "
             f"{pool_name(target.negative)!r}, but the target {target} has them the other way. "
@@ -194,12 +193,15 @@ def _require_agreement(y: Any, stages: Any, target: Contrast) -> None:
         )
 
 
+def _is_ordered(y: Any) -> bool:
+    return bool(getattr(getattr(y, "dtype", None), "ordered", False))
+
+
 def infer_stages(y: Any) -> list[Pool] | None:
     """The order that a Categorical, numbers or the usual names imply, if any."""
     found = labels_in(y)
-    dtype = getattr(y, "dtype", None)
-    if isinstance(dtype, pd.CategoricalDtype) and dtype.ordered:
-        order = [(label,) for label in as_pool(dtype.categories) if label in found]
+    if _is_ordered(y):
+        order = [(label,) for label in as_pool(y.dtype.categories) if label in found]
         return _in_usual_order(order, "The ordered Categorical y")
     return _order_of(found) or None
 
@@ -227,7 +229,10 @@ def resolve_stages(y: Any, stages: Any = None, target: Contrast | None = None) -
     """
     found = labels_in(y)
     if stages is None:
-        if inferred := infer_stages(y):
+        inferred = infer_stages(y)
+        # Numbers do not say which end is healthy: some studies code patients as 1, controls as 2.
+        are_codes = all(isinstance(k, Real) for k in found) and not _is_ordered(y)
+        if inferred and not (are_codes and target and _is_reversed(inferred, target)):
             return inferred
         if codes := _codes_among(found):
             raise ValueError(

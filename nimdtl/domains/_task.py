@@ -48,6 +48,8 @@ def check_follow_up(months: Floats, event: Floats, where: Any, names: Any = OUTC
         f"{time} is over {MOST_MONTHS // 12} years. Check its unit.": months > MOST_MONTHS,
         f"{flag} must be 1 for a conversion or 0 for none.": ~is_flag,
         f"{flag} is 1, but {time} is empty. Give the time of the conversion.": converted & no_time,
+        f"{flag} is 0, but {time} is empty. Give the time of the last visit, or 0 if there was "
+        "none after baseline.": (event == 0) & no_time,
         f"{time} is given, but {flag} is empty. Write 0 if there was no conversion.": (
             no_flag & ~no_time
         ),
@@ -75,7 +77,7 @@ class FollowUp:
 
     @classmethod
     def read(cls, y: Any, at_risk: Any = None) -> Self:
-        """Check a table with the columns of `OUTCOME`. A missing time is censored at baseline."""
+        """Check a table with the columns of `OUTCOME`. An empty row is censored at baseline."""
         if not (isinstance(y, pd.DataFrame) and set(OUTCOME) <= set(y.columns)):
             raise ValueError(
                 "For time to conversion, y is a DataFrame with the columns 'diagnosis' (at "
@@ -237,6 +239,8 @@ class Classification:
             # A stage without rows stays only if the target names it, which the models check.
             kept = set().union(*resolve_stages(y, stages), *contrast)
             order = [pool for pool in map(as_pool, stages) if kept.intersection(pool)]
+        elif order:
+            order = resolve_stages(y, None, contrast)
         return cls(contrast, order, y.name)
 
     def __str__(self) -> str:
