@@ -69,6 +69,8 @@ def parse_region(column: object) -> RegionName | None:
     modality, name = modality_of(column), without_prefix(column)
     if modality == CLINICAL or len(name) > _LONGEST_NAME:
         return None
+    # In capitals it is the anterior cingulate cortex, and not CAT12's Acc, the accumbens.
+    name = re.sub("ACC(?![A-Za-z])", " anterior cingulate", name)
     found = _from_words(name) or _from_code(name) or _from_pattern(name)
     if found and not found.measure:
         return replace(found, measure=_MEASURES.get(modality))

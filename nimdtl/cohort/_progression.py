@@ -52,7 +52,7 @@ STATE_NAMES = ("CN", "MCI", "AD")
 USUAL_STATES = {label: state for state, labels in enumerate(_USUAL_LABELS) for label in labels}
 _CDR_LABELS = ((0,), (0.5,), (1, 2, 3))
 # What stands for normal, MCI and dementia in the studies' own columns. ADNI has a column for each
-# phase; DXCHANGE also says what came before. NACC's 2, impaired but not MCI, is none of the three.
+# phase; DXCHANGE also says what came before. NACC's 2 and 8, other impairments, are none of these.
 _ADNI_PHASES = {
     "DIAGNOSIS": (1, 2, 3),
     "DXCHANGE": ((1, 7, 9), (2, 4, 8), (3, 5, 6)),
@@ -60,7 +60,7 @@ _ADNI_PHASES = {
 }
 _NACC_COLUMN = "NACCUDSD"
 _NACC_LABELS = (1, 3, 4)
-_NACC_OTHER = "2"
+_NACC_OTHERS = ("2", "8")
 _CDR_COLUMNS = ("CDR", "CDGLOBAL", "CDRGLOB", "CDRGLOBAL", "CDRTOT")
 _MISSING_CODES = ("-1", "-4")
 _COURSE = re.compile(r"conver|progress(?!ive.*(?:aphasia|palsy))|stable|declin")
@@ -134,7 +134,7 @@ def states_by_row(table: pd.DataFrame, columns: dict[str, Sequence[Any]]) -> dic
     states: dict[Any, int] = {}
     for column, stages in columns.items():
         rank = {label_key(label): k for k, stage in enumerate(stages) for label in _pool(stage)}
-        no_stage = {*_MISSING_CODES, *([_NACC_OTHER] if stages is _NACC_LABELS else [])}
+        no_stage = {*_MISSING_CODES, *(_NACC_OTHERS if stages is _NACC_LABELS else ())}
         labels = as_values(table, column).dropna().map(label_key)
         labels = labels[~labels.isin(no_stage - set(rank))]
         if unknown := [label for label in labels.unique() if label not in rank]:

@@ -16,8 +16,8 @@ from nimdtl.atlases import has_anatomical_word, parse_region
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 # Words of the columns that a tool writes beside its regions.
 _RECORD = re.compile(
-    r"id|rid|ptid|\w*uid|lonisid|unnamed|index|visit|viscode|session|\w*date|version|fsver|\w*qc"
-    r"|quality|iqr|euler|snr|cnr|holes|fldstreng|e?tiv|icv|asf|mask|background|unknown|status"
+    r"id|rid|ptid|\w*uid|lonisid|unnamed|index|visit|viscode|session|\w*(?<!cau)date|version|fsver"
+    r"|\w*qc|quality|iqr|euler|snr|cnr|holes|fldstreng|e?tiv|icv|asf|mask|background|unknown|status"
 )
 # Words that show that a table also describes the people.
 _CLINICAL = re.compile(

@@ -43,6 +43,7 @@ _QUANTITIES = (
     Quantity(r"adas( ?cog)? ?11|total11", ((0, 70),)),
     Quantity(r"adas( ?cog)? ?(13)?|totalmod|total13", ((0, 85),)),
     Quantity(r"faq( ?total)?|(nacc)?gds|gdtotal", ((0, 30),)),
+    Quantity(r"naccudsd", ((1, 4),)),  # Its 8, behavioural impairment alone, is no stage.
     Quantity(r"ses", ((0, np.inf),)),
     Quantity(r"apoe ?e?4( (count|alleles|carrier|status))?|naccne4s", ((0, 2),)),
 )

@@ -61,3 +61,20 @@ def test_patients_are_never_taken_for_controls(nimdtl):
     assert "--controls" in nimdtl(f"{line} --all-controls", status=1)
     STUDY.X.assign(diagnosis=np.repeat("volunteer", 80)).to_csv("t.csv")
     assert "In 80 local controls" in nimdtl(f"{line} --all-controls")
+
+
+def test_naccs_behavioural_impairment_is_no_stage(nimdtl):
+    codes = STUDY.y.map({"NC": 1, "sMCI": 8, "pMCI": 3, "AD": 4}).rename("NACCUDSD")
+    STUDY.X.join(codes).to_csv("t.csv")
+    line = "fit t.csv --diagnosis NACCUDSD --features t.csv --target 1 3 --out m"
+    assert "stages: 1 < 3 < 4\n" in nimdtl(line)
+    visits = {"NACCID": "NACC1", "NACCFDYS": [0, 400, 800], "NACCUDSD": [3, 8, 4]}
+    pd.DataFrame(visits).to_csv("visits.csv", index=False)
+    nimdtl("label visits.csv --out l.csv")
+    assert pd.read_csv("l.csv")["months"].tolist() == pytest.approx([26.3], abs=0.1)
+
+
+def test_rows_that_share_an_id_are_not_dropped_in_silence(nimdtl):
+    save_model(StageTransferClassifier(STUDY.target).fit(STUDY.X, STUDY.y), "m")
+    STUDY.X[:3].set_axis(STUDY.X.index[[0, 1, 1]]).to_csv("n.csv")
+    nimdtl("predict m --features n.csv --out p.tsv", status=3)
