@@ -4,6 +4,16 @@ from typing import Any
 
 import numpy as np
 
+__all__ = [
+    "ImpossibleValueWarning",
+    "NimdtlWarning",
+    "SignatureWarning",
+    "StudyDesignWarning",
+    "UnlikeTrainingError",
+    "UnlikeTrainingWarning",
+    "UnseenSiteWarning",
+]
+
 
 class NimdtlWarning(UserWarning):
     """The base class of all of nimdtl's warnings."""

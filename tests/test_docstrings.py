@@ -17,7 +17,7 @@ def public_objects():
     for module in map(import_module, re.findall(r"automodule:: (\S+)", API_PAGE.read_text())):
         for name in module.__all__:
             value = getattr(module, name)
-            if callable(value):
+            if callable(value) and not name.endswith("Warning"):
                 yield f"{module.__name__}.{name}", WAIVED
             for method, function in inspect.getmembers(value, inspect.isfunction):
                 if not method.startswith("_") and function.__module__.startswith("nimdtl"):

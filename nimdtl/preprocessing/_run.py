@@ -23,6 +23,7 @@ from nimdtl._utils.feature_names import some_of
 from nimdtl._utils.parallel import map_jobs
 from nimdtl.atlases import Atlas, load_atlas
 from nimdtl.cohort import Files
+from nimdtl.exceptions import NimdtlWarning
 from nimdtl.preprocessing._derivatives import (
     QUALITY_PAGE,
     TABLE,
@@ -208,6 +209,7 @@ def preprocess(
         warnings.warn(
             f"{len(failed)} of {len(records)} failed, and are left out: "
             f"{some_of(record['name'] for record in failed)}. The first: {failed[0]['problem']}",
+            NimdtlWarning,
             stacklevel=2,
         )
     return table

@@ -31,6 +31,7 @@ from nimdtl._records import (
 )
 from nimdtl._utils.feature_names import some_of
 from nimdtl.cohort import Files, expand, find_images
+from nimdtl.exceptions import NimdtlWarning
 from nimdtl.maskers import tracer_of
 from nimdtl.preprocessing._dicom import dicom_folders
 
@@ -109,7 +110,11 @@ def _one_tracer(paths: list[Path]) -> list[Path]:
     if "fdg" not in stated:
         raise ValueError(f"The PET scans are of {some_of(stated)}. Give a glob for one tracer.")
     others = [path.name for path in paths if tracers[path] != "fdg"]
-    warnings.warn(f"Only FDG is processed, so not {some_of(others, len(others))}.", stacklevel=2)
+    warnings.warn(
+        f"Only FDG is processed, so not {some_of(others, len(others))}.",
+        NimdtlWarning,
+        stacklevel=2,
+    )
     return [path for path in paths if tracers[path] == "fdg"]
 
 
@@ -118,7 +123,9 @@ def _identify(paths: list[Path], known: Collection[str] = ()) -> dict[Path, Iden
     people = identify_files(paths, known)
     if skipped := copies(people):
         names = some_of((paths[place].name for place in sorted(skipped)), len(skipped))
-        warnings.warn(f"Only a visit's first scan is processed, so not {names}.", stacklevel=2)
+        warnings.warn(
+            f"Only a visit's first scan is processed, so not {names}.", NimdtlWarning, stacklevel=2
+        )
     found = {path: people[place] for place, path in enumerate(paths) if place not in skipped}
     scans_of = Counter(person_key(who.person) for who in found.values())
     return {
@@ -166,7 +173,7 @@ def sessions_from_files(t1: Files, pet: Files | None, out: Path) -> list[Session
         )
         if len(unpaired) == len(pets):
             raise ValueError(message)
-        warnings.warn(message, stacklevel=2)
+        warnings.warn(message, NimdtlWarning, stacklevel=2)
     return sessions
 
 

@@ -290,7 +290,7 @@ def test_some_regions_in_another_unit_are_refused_not_imputed():
     study = make_cohort(20, 30)
     model = StageTransferClassifier(study.target).fit(study.X, study.y)
     rows = study.X[:2].copy()
-    rows.iloc[:, 4:6] *= [[1000], [1e15]]  # The second is a failed scan, as in ANTs' OASIS table.
+    rows.iloc[:, 4:6] *= np.array([[1000], [1e15]])  # The second is a failed scan.
     with pytest.raises(UnlikeTrainingError, match=study.X.columns[4]) as error:
         model.predict_risk(rows)
     assert (error.value.causes != "").tolist() == [True, False]

@@ -165,7 +165,7 @@ def test_runs_on_dask(raw, tmp_path):
     (raw / "sub-2_T1w.nii").unlink()
     cluster = distributed.Client(processes=False, n_workers=1, dashboard_address=None)
     with cluster, joblib.parallel_config(backend="dask"), pytest.warns(UserWarning, match="1 of 1"):
-        table = preprocess(raw, out=tmp_path / "out", n_runs=-1)
+        table = preprocess(raw, out=tmp_path / "out", n_jobs=-1)
     assert "sub-1_T1w.nii: it cannot be read" in table.loc[0, "problem"]
 
 
