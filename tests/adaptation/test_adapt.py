@@ -171,7 +171,7 @@ def test_command_records_ancestry_and_no_ones_row(tmp_path, capsys, monkeypatch)
     local = "local.csv --features local_regions.csv"
     assert not main(f"adapt 0 {local} --out 1".split())
     assert "In 30 local controls" in capsys.readouterr().out
-    assert not main(f"adapt 1 {local} --all-controls --out 2".split())
+    assert not main(f"adapt 1 {local} --controls nc --out 2".split())
     assert not main(f"predict 2 {local} --out p.tsv".split())
     assert pd.read_csv("p.tsv", sep="\t")["risk"].notna().all()
     parents = [hashlib.sha256(Path(name).read_bytes()).hexdigest() for name in "01"]
