@@ -9,6 +9,7 @@ from nimdtl._records._conventions import VISIT_COLUMNS as VISIT_COLUMNS
 from nimdtl._records._files import SPREADSHEET_SUFFIXES as SPREADSHEET_SUFFIXES
 from nimdtl._records._files import read_rows as read_rows
 from nimdtl._records._files import read_table as read_table
+from nimdtl._records._files import sheet_headers as sheet_headers
 from nimdtl._records._files import write_table as write_table
 from nimdtl._records._ids import DAYS_PER_MONTH as DAYS_PER_MONTH
 from nimdtl._records._ids import MAX_DAYS_APART as MAX_DAYS_APART
@@ -19,8 +20,10 @@ from nimdtl._records._ids import natural_order as natural_order
 from nimdtl._records._ids import person_key as person_key
 from nimdtl._records._ids import split_ids as split_ids
 from nimdtl._records._ids import stem as stem
+from nimdtl._records._ids import visit_code as visit_code
 from nimdtl._records._ids import visit_key as visit_key
 from nimdtl._records._ids import visit_month as visit_month
+from nimdtl._records._ids import visits_in_paths as visits_in_paths
 from nimdtl._records._ids import with_time as with_time
 from nimdtl._records._ids import without_extras as without_extras
 from nimdtl._records._people import UNRANKED as UNRANKED

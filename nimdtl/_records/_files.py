@@ -30,7 +30,9 @@ _FORMULA = re.compile(r"'*\s*(?:[=@]|[+-](?!\d*\.?\d+(?:[eE][+-]?\d+)?\Z))")
 
 
 def read_table(
-    path: str | os.PathLike[str], as_numbers: Callable[[list[str]], Iterable[str]] | None = None
+    path: str | os.PathLike[str],
+    as_numbers: Callable[[list[str]], Iterable[str]] | None = None,
+    sheet: str | None = None,
 ) -> pd.DataFrame:
     """Read a table as text, without its title rows, empty rows and stray spaces.
 
@@ -39,36 +41,42 @@ def read_table(
 
     `as_numbers` takes the column names, and returns those that need not stay text (as the
     id 007 must). If they hold plain numbers they are read as floats, to save time and memory.
+    Of a workbook, the first table is read unless a `sheet` is named.
     """
-    rows = _rows(path)
-    sample = dict(islice(rows, _SAMPLE_ROWS))
-    header_row = _find_header({number: _clean(cells) for number, cells in sample.items()})
-    header = _clean(sample[header_row])
-    first = {number: cells for number, cells in sample.items() if number > header_row}
+    source = f"{path}, sheet {sheet}" if sheet else str(path)
+    rows = _rows(path, sheet)
+    header, first = _header_and_rows(dict(islice(rows, _SAMPLE_ROWS)))
     numeric = _numeric_positions(header, first.values(), as_numbers(header)) if as_numbers else []
     others = sorted(set(range(len(header))).difference(numeric))
     index, texts, numbers = [], [], array("d")
     for number, cells in chain(first.items(), rows):
-        row = _fit_to_header(cells, header, f"{path}, row {number}")
+        row = _fit_to_header(cells, header, f"{source}, row {number}")
         index.append(number)
         texts.append(_clean([row.pop(position) for position in reversed(others)])[::-1])
         numbers.frombytes(parse_numbers(row).tobytes())
     if not index:
-        raise ValueError(f"{path} has a row of column names but no rows of data.")
+        raise ValueError(f"{source} has a row of column names but no rows of data.")
     text, values = np.array(texts, object), np.frombuffer(numbers).reshape(len(index), len(numeric))
     # Read as text if a cell is not a number, or if a comma elsewhere makes 1.234 ambiguous.
     if numeric and (np.isinf(values).any() or has_comma_in_number(text)):
-        return read_table(path)
+        return read_table(path, sheet=sheet)
     parts = [
         pd.DataFrame(text, columns=others, dtype=object, copy=False),
         pd.DataFrame(values, columns=numeric, copy=False),
     ]
     cells_by_position = pd.concat(parts, axis=1)
-    positions = _distinct_columns(header, cells_by_position, path)
+    positions = _distinct_columns(header, cells_by_position, source)
     table = cells_by_position[list(positions.values())]
-    table.columns, table.index = pd.Index(list(positions)), pd.Index(index, name="row")
-    table.columns.name = str(path)
+    table.columns, table.index = pd.Index(list(positions), name=source), pd.Index(index, name="row")
     return table
+
+
+def sheet_headers(path: str | os.PathLike[str]) -> dict[str, list[str]]:
+    """Return the column names of each visible sheet that has a table. A text file has no sheets."""
+    names = _sheets(Path(path)) if Path(path).suffix.lower() in SPREADSHEET_SUFFIXES else {}
+    return {
+        name: _header_and_rows(dict(islice(_rows(path, name), _SAMPLE_ROWS)))[0] for name in names
+    }
 
 
 def read_rows(path: str | os.PathLike[str]) -> dict[int, list[str]]:
@@ -102,14 +110,16 @@ def _escape(value: object) -> str:
     return f"'{text}" if _FORMULA.match(text) else text
 
 
-def _rows(path: str | os.PathLike[str]) -> Iterator[tuple[int, list[str]]]:
+def _rows(
+    path: str | os.PathLike[str], sheet: str | None = None
+) -> Iterator[tuple[int, list[str]]]:
     """Yield the number of each row that is not empty, and its cells, yet to be cleaned."""
     file = Path(path)
     if file.stat().st_size > MAX_TABLE_BYTES:
         raise ValueError(f"{path} is larger than {MAX_TABLE_BYTES >> 20} MB, the limit for tables.")
     is_spreadsheet = file.suffix.lower() in SPREADSHEET_SUFFIXES
     is_empty = True
-    for number, cells in _spreadsheet_rows(file) if is_spreadsheet else _text_rows(file):
+    for number, cells in _spreadsheet_rows(file, sheet) if is_spreadsheet else _text_rows(file):
         start = "".join(_clean(cells[:1]))
         if (start or any(_clean(cells))) and not start.startswith("```"):
             is_empty = False
@@ -130,29 +140,16 @@ def _clean(cells: list[str]) -> list[str]:
 
 def _text_rows(file: Path) -> Iterator[tuple[int, list[str]]]:
     with _open_text(file) as lines:
-        yield from _split_lines(lines, file)
-
-
-def _split_lines(lines: io.TextIOWrapper, file: Path) -> Iterator[tuple[int, list[str]]]:
-    delimiter = _find_delimiter(lines.readlines(2**21))
-    lines.seek(0)
-    number = 1
-    for line in lines:
-        if '"' in line or delimiter == " ":
-            # A quoted cell may go on in the next lines.
-            reader = csv.reader(
-                chain([line], lines), delimiter=delimiter, skipinitialspace=True, strict=True
-            )
-            try:
-                cells, n_lines = next(reader), reader.line_num
-            except csv.Error as error:
-                raise ValueError(
-                    f"{file}, row {number}: {error}. Look for a stray quote."
-                ) from None
-        else:
-            cells, n_lines = line.split(delimiter), 1
-        yield number, cells
-        number += n_lines
+        delimiter = _find_delimiter(lines.readlines(2**21))
+        lines.seek(0)
+        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+        number = 1
+        try:
+            for cells in reader:
+                yield number, cells
+                number = reader.line_num + 1
+        except csv.Error as error:
+            raise ValueError(f"{file}, row {number}: {error}. Look for a stray quote.") from None
 
 
 def _open_text(file: Path) -> io.TextIOWrapper:
@@ -178,50 +175,65 @@ def _open_text(file: Path) -> io.TextIOWrapper:
 def _find_delimiter(lines: list[str]) -> str:
     """Choose the delimiter that splits the most rows into equally many cells."""
 
-    def widths(delimiter: str) -> Counter[int]:
+    def widths(delimiter: str) -> list[int]:
         rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
         try:
-            return Counter(map(len, islice(filter(any, rows), _SAMPLE_ROWS)))
+            return list(map(len, islice(filter(any, rows), _SAMPLE_ROWS)))
         except csv.Error:
-            return Counter()
+            return []
 
     def agreeing_rows(delimiter: str) -> int:
-        return max((n for width, n in widths(delimiter).items() if width > 1), default=0)
+        return max((n for width, n in Counter(widths(delimiter)).items() if width > 1), default=0)
 
     # The comma comes last, so that it loses a tie: it may be a decimal mark.
     best = max("\t;|,", key=agreeing_rows)
-    # Spaces also occur inside cells, so they delimit only where every row agrees.
-    return " " if not agreeing_rows(best) and len(widths(" ")) == 1 else best
+    # Spaces also occur inside cells, so they delimit only where all rows below the first agree.
+    spaced = widths(" ")
+    is_spaced = len(set(spaced[1:])) == 1 and min(spaced) > 1
+    return " " if is_spaced and not agreeing_rows(best) else best
 
 
-def _spreadsheet_rows(file: Path) -> Iterator[tuple[int, list[str]]]:
-    """Read the first visible sheet with at least two rows and columns, to skip a cover sheet."""
+def _sheets(file: Path) -> dict[str, python_calamine.CalamineSheet]:
+    """Return the visible sheets with at least two rows and columns, unless there are none."""
     try:
         with python_calamine.CalamineWorkbook.from_path(str(file)) as book:
-            sheets = [
-                book.get_sheet_by_name(sheet.name, load_merged_cells=False)
+            sheets = {
+                sheet.name: book.get_sheet_by_name(sheet.name, load_merged_cells=False)
                 for sheet in book.sheets_metadata
                 if sheet.visible == python_calamine.SheetVisibleEnum.Visible
-            ]
+            }
     except python_calamine.CalamineError as error:
         raise ValueError(
             f"{file} is a damaged or incomplete spreadsheet ({error}). Save it again."
         ) from None
-    for sheet in sorted(sheets, key=lambda sheet: min(sheet.height, sheet.width) < 2)[:1]:
+    tables = {name: sheet for name, sheet in sheets.items() if min(sheet.height, sheet.width) > 1}
+    return tables or dict(islice(sheets.items(), 1))
+
+
+def _spreadsheet_rows(file: Path, name: str | None) -> Iterator[tuple[int, list[str]]]:
+    sheets = _sheets(file)
+    for sheet in [sheets[name]] if name else islice(sheets.values(), 1):
         for number, row in enumerate(sheet.to_python(skip_empty_area=False), start=1):
             yield number, list(map(cell_text, row))
 
 
-def _find_header(sample: dict[int, list[str]]) -> int:
-    """Return the number of the first row that has too many cells to be a title or a note."""
-    filled = {number: sum(map(bool, cells)) for number, cells in sample.items()}
+def _header_and_rows(sample: dict[int, list[str]]) -> tuple[list[str], dict[int, list[str]]]:
+    """Return the first row that has too many cells to be a title or a note, and those below it."""
+    rows = {number: _clean(cells) for number, cells in sample.items()}
+    top, *below = rows.values()
+    # R's write.table has no cell above the row names. Unlike a title's, its next row has data.
+    is_short = {len(row) - len(top) for row in below} == {1} and any(row[-1] for row in below)
+    if is_short and np.isfinite(parse_numbers(below[0])).any():
+        top.insert(0, "")
+    filled = {number: sum(map(bool, cells)) for number, cells in rows.items()}
     usual = np.quantile(list(filled.values()), 0.75, method="higher")
-    return next(
+    header = next(
         number
         for number, count in filled.items()
         # pandas and R leave the column of row names unnamed.
-        if count + (not sample[number][0]) >= usual or count > max(2, usual / 2)
+        if count + (not rows[number][0]) >= usual or count > max(2, usual / 2)
     )
+    return rows[header], {number: cells for number, cells in rows.items() if number > header}
 
 
 def _numeric_positions(
@@ -250,18 +262,18 @@ def _fit_to_header(cells: list[str], header: list[str], where: str) -> list[str]
     return (cells + [""] * len(header))[: len(header)]
 
 
-def _distinct_columns(
-    header: list[str], cells: pd.DataFrame, path: str | os.PathLike[str]
-) -> dict[str, int]:
+def _distinct_columns(header: list[str], cells: pd.DataFrame, source: str) -> dict[str, int]:
     positions: dict[str, int] = {}
     for position, name in enumerate(header):
         if not name and not any(cells[position]):
             continue
-        first = positions.setdefault(name or f"Unnamed: {position}", position)
+        # A table that pandas has saved twice has an "Unnamed: 0" already.
+        unnamed = f"Unnamed: {position}" if f"Unnamed: {position}" not in header else "Unnamed: "
+        first = positions.setdefault(name or unnamed, position)
         # FreeSurfer's tables repeat eTIV once they are pasted side by side.
         if first != position and (cells[first] != cells[position]).any():
             raise ValueError(
-                f"{path} has two different columns named {name!r}. Keep one row of column "
+                f"{source} has two different columns named {name!r}. Keep one row of column "
                 "names, each used once."
             )
     return positions

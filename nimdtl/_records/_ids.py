@@ -258,6 +258,21 @@ def identify_files(paths: Sequence[PathLike], known: Collection[str] = ()) -> li
     ]
 
 
+def visits_in_paths(paths: Sequence[str]) -> list[str]:
+    """Return the visit of each path that differs from another in a visit's name alone.
+
+    Examples
+    --------
+    >>> visits_in_paths(["v2/aseg_bl.tsv", "v2/aseg_m12.tsv", "v2/brainstem.v13.tsv"])
+    ['bl', 'm12', '']
+    """
+    named = [(_VISIT_WORD.sub("", path), _VISIT_WORD.findall(path)) for path in paths]
+    shared: dict[str, set[str]] = {}
+    for rest, words in named:
+        shared.setdefault(rest, set(words)).intersection_update(words)
+    return [next((w for w in words if w not in shared[rest]), "") for rest, words in named]
+
+
 def _shared_start(sequences: Sequence[Sequence[str]]) -> list[str]:
     places = zip(*sequences, strict=False)
     return [place[0] for place in takewhile(lambda place: len(set(place)) == 1, places)]
@@ -296,7 +311,7 @@ def _best_reading(files: list[PurePath], keys: set[str]) -> list[Identity]:
     bare = [SPM_PREFIX.sub("", name) for name in names]
     shared = "".join(_shared_start(bare))
     # SPM puts a letter before a name for each step; a lab may put the study's name there.
-    lead = [re.match(r"[swr]*", shared), re.match(r"(?:.*[-_. ])?", shared)]
+    lead = [re.match(start, shared) for start in (r"[swr]*", r"(?:s\d*)?m?wr?", r"(?:.*[-_. ])?")]
     in_names = [bare, names, *([name[found.end() :] for name in bare] for found in lead if found)]
     in_names.append([re.sub(rf"^{SPM_NATIVE_PREFIX}(?=[A-Za-z])", "", name) for name in bare])
     in_names.append([re.sub(rf"^{DATE}[-_. ]", "", name) for name in bare])

@@ -15,6 +15,7 @@ from nimdtl.atlases._vocabulary import current_name as current_name
 from nimdtl.atlases._vocabulary import has_anatomical_word as has_anatomical_word
 from nimdtl.atlases._vocabulary import parse_region as parse_region
 from nimdtl.atlases._vocabulary import respellings as respellings
+from nimdtl.atlases._vocabulary import split_side as split_side
 from nimdtl.atlases._vocabulary import values_by_region as values_by_region
 
 __all__ = ["ATLAS_NAMES", "Atlas", "load_atlas", "match_regions", "paint_columns"]

@@ -42,6 +42,8 @@ from nimdtl.domains import (
 )
 
 _MOST_CODES = 20
+# An assay reports a value beyond its range as >1700.
+_LIMIT = r"^[<>≤≥]=? *"
 
 
 @dataclass
@@ -58,6 +60,7 @@ class ColumnReader:
     emptied: dict[str, Counter[str]] = field(default_factory=dict)
     coded: list[str] = field(default_factory=list)
     counted: list[str] = field(default_factory=list)
+    limited: dict[str, str] = field(default_factory=dict)
 
     def require_among(self, columns: list[str]) -> None:
         """Refuse a categorical column that has no role."""
@@ -91,6 +94,10 @@ class ColumnReader:
             table = table.assign(**{column: self._text(table, column, words)})
         if not is_numeric(table, column):
             return self.site(table, column)
+        cells = text_of(table, column)
+        if beyond := cells.str.match(_LIMIT).sum():
+            self.limited[column] = f"{column} {beyond}"
+            table = table.assign(**{column: cells.str.replace(_LIMIT, "", regex=True)})
         values = self._without_codes(table, column, to_numbers(table, [column])[column])
         if _key(column) in map(_key, self.categorical) or is_category(column, values):
             self.coded.append(str(column))
@@ -163,6 +170,7 @@ class ColumnReader:
         )
         lines = {
             "Codes, taken as missing": some_of(counts, 8),
+            "Values beyond a limit, taken as the limit": some_of(self.limited.values()),
             "Numbers taken as categories": some_of(dict.fromkeys(self.coded)),
             "Taken as numbers (for codes, give --categorical)": some_of(
                 dict.fromkeys(self.counted)

@@ -1,7 +1,8 @@
 """Joining scans and rows of region tables to people's visits, never by position."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -52,7 +53,7 @@ class Roster:
     """Everyone's visits. They are the table's rows, or else come from the items themselves."""
 
     def __init__(self, rows: Mapping[Any, Identity] | None, ledger: Ledger) -> None:
-        self._ledger = ledger
+        self.ledger = ledger
         self._has_table = rows is not None
         self._people: dict[str, list[Visit]] = defaultdict(list)
         for row, who in (rows or {}).items():
@@ -81,34 +82,47 @@ class Roster:
         by_person = defaultdict(list)
         for item in items:
             by_person[person_key(listed_id(item.who, by_rid))].append(item)
+        for theirs, own_key in self._padded(by_person).items():
+            by_person[own_key] = by_person.pop(theirs)
+            self.ledger.notes.append("Some ids are matched without their leading zeros.")
         images = {who.image for who in known} - {""}
         by_image = any(item.who.image in images for own in by_person.values() for item in own)
         for key, own in by_person.items():
             if key in self._people or not self._has_table:
                 self._join_person(source, key, self._usable(key, own), by_image)
-            elif not self._ledger.lists(own[0].who.person):
+            elif not self.ledger.lists(own[0].who.person):
                 for item in own:
-                    self._ledger.add(item.who, "not in the participants table", item.where)
+                    self.ledger.add(item.who, "not in the participants table", item.where)
+
+    def _padded(self, keys: Collection[str]) -> dict[str, str]:
+        """Match ids that a spreadsheet has stripped of their zeros, where that is one to one."""
+        if not self._has_table:
+            return {}
+        bare = {key: re.sub(r"(?<!\d)0+(?=\d)", "", key) for key in (*self._people, *keys)}
+        counts = Counter(bare.values())
+        lacking = {bare[key]: key for key in self._people if key not in keys}
+        unlisted = [key for key in keys if key not in self._people and counts[bare[key]] == 2]
+        return {key: lacking[bare[key]] for key in unlisted if bare[key] in lacking}
 
     def _usable(self, key: str, items: list[Item]) -> list[Item]:
         """Leave out failed rows; and later runs and dcm2niix's extra files, unless listed."""
         for item in items:
             if item.failed_qc:
-                self._ledger.add(item.who, FAILED_QC, item.where)
+                self.ledger.add(item.who, FAILED_QC, item.where)
         items = [item for item in items if not item.failed_qc]
         listed = {visit.who.name for visit in self._people.get(key, ())}
         if len(items) < 2 or any(i.who.name in listed - {i.who.person} for i in items):
             return items
         reasons = copies([item.who for item in items])
         for place, reason in reasons.items():
-            self._ledger.add(items[place].who, reason, items[place].where)
+            self.ledger.add(items[place].who, reason, items[place].where)
         return [item for place, item in enumerate(items) if place not in reasons]
 
     def _join_person(self, source: Any, key: str, items: list[Item], by_image: bool) -> None:
         visits = self._people[key]
         # Most tables spell a person's only visit alike. Unreadable dates must be reported below.
         is_same = len(items) == len(visits) == 1 and items[0].who == visits[0].who
-        if is_same and not self._ledger.unreadable_dates:
+        if is_same and not self.ledger.unreadable_dates:
             visits[0].items[source] = items[0]
             return
         # If the table lists image ids, only those images are used.
@@ -136,7 +150,7 @@ class Roster:
             if may_grow and not (listed and days_between(listed, item.who) is not None):
                 unlisted[visit_key(_name_of(item.who, tell_apart=len(items) > 1))].append(item)
             else:
-                self._ledger.add(item.who, reason, item.where)
+                self.ledger.add(item.who, reason, item.where)
         for name in sorted(unlisted, key=lambda name: not name):
             who = unlisted[name][0].who
             added = _new_visit(replace(who, visit=_name_of(who, tell_apart=len(items) > 1)), visits)
@@ -145,7 +159,7 @@ class Roster:
                 continue
             reason = "visit not in the participants table" if who.visit else "visit unknown"
             for item in unlisted[name]:
-                self._ledger.add(item.who, reason, item.where)
+                self.ledger.add(item.who, reason, item.where)
 
     def _best_fits(
         self, who: Identity, visits: list[Visit], *, alone: bool
@@ -153,7 +167,7 @@ class Roster:
         """Return the visits that match best. Of two equally near in time, take the earlier."""
         fits = [(rank, visit) for visit in visits if (rank := distance(who, visit.who))]
         if not fits:
-            self._ledger.require_dates(any(one.day for one in (who, *(v.who for v in visits))))
+            self.ledger.require_dates(any(one.day for one in (who, *(v.who for v in visits))))
         if not fits and len(visits) > 1:
             # P07 beside P07_m12 is the visit that has no name, in both tables.
             bare = [v for v in visits if not (v.who.visit or who.visit) and v.who.name == who.name]
@@ -175,7 +189,7 @@ class Roster:
             visit.items[source] = rivals[0]
         else:
             where = some_of((item.where for item in rivals), len(rivals))
-            self._ledger.add(visit.who, "several scans or rows for one visit", where)
+            self.ledger.add(visit.who, "several scans or rows for one visit", where)
 
 
 def _name_of(who: Identity, *, tell_apart: bool) -> str:

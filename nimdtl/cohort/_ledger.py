@@ -43,6 +43,7 @@ def stated_follow_up(
 
 PERSON = "participant_id"
 VISIT = "session_id"
+CONFLICT = "conflicting rows"
 FAILED_QC = "failed quality control"
 
 

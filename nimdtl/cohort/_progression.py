@@ -35,12 +35,12 @@ from nimdtl._utils.feature_names import some_of
 from nimdtl.cohort._ledger import PERSON, VISIT, Ledger
 from nimdtl.cohort._rows import (
     Table,
-    as_cells,
     as_values,
     dates_in,
     identify_rows,
     key_columns,
     label_key,
+    read_people,
 )
 
 _USUAL_LABELS = (
@@ -319,7 +319,7 @@ def label_progression(
             f"The horizon is {horizon} months and the window {window}. The window must be 0 or "
             "more, and less than the horizon."
         )
-    table = as_cells(visits)
+    table = read_people(visits, (id_column, visit_column), Ledger())
     ids, codes = key_columns(table, id_column, visit_column)
     rows = identify_rows(table, ids, codes, Ledger())
     table = table.loc[list(rows)]

@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from nimdtl._records import find_column, person_key, require_column, source_of
+from nimdtl._records import VISIT_COLUMNS, find_column, person_key, require_column, source_of
 from nimdtl._utils.feature_names import (
     CLINICAL,
     ROLES,
@@ -30,9 +30,9 @@ from nimdtl.cohort._progression import LABEL_COLUMNS
 from nimdtl.cohort._region_columns import refuse_giveaways
 from nimdtl.cohort._regions import (
     RegionTable,
-    add_regions,
     describe_choice,
     failed_rows,
+    rating_columns,
     read_region_tables,
     region_files,
     require_columns,
@@ -40,12 +40,12 @@ from nimdtl.cohort._regions import (
 from nimdtl.cohort._rows import (
     Table,
     add_scan_keys,
-    as_cells,
     as_values,
     check_same_ids,
-    distinct_rows,
+    find_id_column,
     identify_rows,
-    key_columns,
+    merged_rows,
+    read_people,
 )
 from nimdtl.cohort._scans import (
     path_column,
@@ -54,7 +54,7 @@ from nimdtl.cohort._scans import (
     scans_in_column,
     scans_in_files,
 )
-from nimdtl.cohort._selection import index_and_people, select_visits
+from nimdtl.cohort._selection import index_and_people, people_by_id, select_visits
 from nimdtl.domains import Roles
 from nimdtl.maskers import Making
 
@@ -72,11 +72,13 @@ class Assembly:
         self.reader = reader
         self.ledger = Ledger()
         self.has_table = participants is not None
-        self.table = pd.DataFrame() if participants is None else as_cells(participants)
-        self.keys = id_column, visit_column
-        self.rows = {}
-        if self.has_table:
-            self.keys = ids, visits = key_columns(self.table, id_column, visit_column)
+        self.asked = self.keys = id_column, visit_column
+        self.table, self.rows = pd.DataFrame(), {}
+        if participants is not None:
+            self.table = read_people(participants, self.asked, self.ledger)
+            ids = find_id_column(self.table, id_column)
+            visits = find_column(self.table, filter(None, [visit_column, *VISIT_COLUMNS]))
+            self.keys = ids, visits
             rows = identify_rows(self.table, ids, visits, self.ledger)
             self.rows = add_scan_keys(self.table, rows, self.ledger)
             self.ledger.spell_like(self.rows.values())
@@ -105,16 +107,17 @@ class Assembly:
 
     def read_regions(self, features: Any, reserved: list[str], columns: list[str] | None) -> None:
         named = features if isinstance(features, Mapping) else {TABLE: features}
+        keys = self.asked[0] or self.keys[0], self.asked[1] or self.keys[1]
         for modality, files in named.items():
             if modality in self.sources or modality == CLINICAL:
                 raise ValueError(
                     f"The name {modality!r} is taken. Give those features another name."
                 )
             if not isinstance(files, pd.DataFrame):
-                files = region_files(files)
+                files = region_files(files, self.ledger)
                 self.files += files
             tables = read_region_tables(
-                files, self.known, self.keys, reserved, columns, self.ledger
+                files, modality, self.known, keys, reserved, columns, self.ledger
             )
             self.regions |= {(modality, part): table for part, table in enumerate(tables)}
         self.sources += self.regions
@@ -122,14 +125,19 @@ class Assembly:
             require_columns(self.regions.values(), columns)
         self.ledger.notes += describe_choice(self.regions.values(), columns)
 
-    def roles(self) -> Roles:
-        """The roles that the tables' own column names state, as those of `Cohort.X` do."""
-        tables = [self.table, *(table.cells for table in self.regions.values())]
-        return Roles.in_names(dict.fromkeys(name for table in tables for name in table))
+    def tables(self) -> list[pd.DataFrame]:
+        """The participants table, if there is one, and the tables of regions."""
+        regions = [table.cells for table in self.regions.values()]
+        return [self.table, *regions] if self.has_table else regions
 
-    def join(self) -> None:
+    def join(self, used: list[str]) -> None:
+        """Match scans and rows to visits. Rows of one visit must agree on the `used` columns."""
+        for name in filter(None, self.asked):
+            if self.tables() and not any(find_column(table, [name]) for table in self.tables()):
+                require_column(self.tables()[0], name)
         paths = list(self.scan_columns.values())
-        rows = distinct_rows(self.table, self.rows, self.keys, self.ledger, scan_columns=paths)
+        used = [*used, *rating_columns(self.table)]
+        rows = merged_rows(self.table, self.rows, used, self.ledger, paths)
         self.roster_rows = list(rows)
         self.roster = Roster(rows if self.has_table else None, self.ledger)
         for modality, column in self.scan_columns.items():
@@ -139,25 +147,16 @@ class Assembly:
         for source, table in self.regions.items():
             if self.has_table:
                 check_same_ids(self.table, str(self.keys[0]), table.cells)
-            rows = add_scan_keys(table.cells, table.rows, self.ledger)
             where, failed = f"{source_of(table.cells)}, row", failed_rows(table.cells)
             # A failed row does not contradict the rescan that replaced it.
-            rejected = {row: who for row, who in rows.items() if row in failed}
-            passed = {row: who for row, who in rows.items() if row not in failed}
-            rows = distinct_rows(table.cells, passed, table.keys, self.ledger) | rejected
+            rejected = {row: who for row, who in table.rows.items() if row in failed}
+            passed = {row: who for row, who in table.rows.items() if row not in failed}
+            rows = merged_rows(table.cells, passed, [*used, *table.names], self.ledger) | rejected
             items = [
                 Item(who, row, f"{where} {row}{failed.get(row, '')}", row in failed)
                 for row, who in rows.items()
             ]
             self.roster.join(source, items)
-
-    def select(
-        self, diagnosis: str | None, exclude: list[Any], complete: bool, labels_for: str | None
-    ) -> None:
-        names = {source: _name(source) for source in self.sources}
-        self.visits = select_visits(
-            self.roster, self.table, diagnosis, exclude, names, complete, labels_for, self.ledger
-        )
 
     def assemble(
         self,
@@ -167,7 +166,7 @@ class Assembly:
         clinical: list[str],
         distinct_ids: bool,
     ) -> Cohort:
-        index, groups = index_and_people(self.visits, self.table, distinct_ids, self.ledger)
+        index, groups = index_and_people(self.visits, self.table, site, distinct_ids, self.ledger)
         scans, volumes = pd.DataFrame(index=index), pd.DataFrame(index=index)
         making = self._making_of_tables()
         for source in self.sources:
@@ -213,7 +212,7 @@ class Assembly:
             follow_up=stated_follow_up(self.table, diagnosis, [v.row for v in self.visits], index),
             volumes=volumes,
             ledger=self.ledger.to_frame(),
-            notes=self.ledger.notes,
+            notes=list(dict.fromkeys(self.ledger.notes)),
             files=[path.absolute() for path in self.files],
         )
 
@@ -277,12 +276,12 @@ class Assembly:
         return found
 
     def _region_values(self, index: pd.Index) -> pd.DataFrame:
-        found = pd.DataFrame(index=index)
+        found = [pd.DataFrame(index=index)]
         for source, table in self.regions.items():
-            rows = self._rows_in(source)
-            numbers = self.reader.regions(_only(table.cells, rows), list(table.names))
-            found = add_regions(found, table, numbers.reindex(rows), self._prefix(source))
-        return found
+            rows, names = self._rows_in(source), table.features(self._prefix(source))
+            numbers = self.reader.regions(_only(table.cells, rows), list(names))
+            found.append(numbers.reindex(rows).rename(columns=names).set_axis(index))
+        return pd.concat(found, axis=1).rename_axis(columns=None)
 
 
 def _only(table: pd.DataFrame, rows: list[Any]) -> pd.DataFrame:
@@ -361,7 +360,7 @@ def read_cohort(
     complete : bool, default=False
         Leave out those who lack a modality. By default they are kept, with NaN in its place.
     id_column, visit_column : str, optional
-        By default these are found by their usual names.
+        By default these are found by their usual names. Any of the tables may have them.
     volume_ids : path or list of str, optional
         The id of each volume of a 4D tissue map, in order; a file has one per line.
     distinct_ids : bool, default=False
@@ -422,16 +421,22 @@ def read_cohort(
         reserved = [*nuisance, *clinical, *outcomes, *([diagnosis] if diagnosis else [])]
         study.read_regions(features, reserved, None if columns is None else _as_list(columns))
     if check_values:
-        stated = study.roles() | Roles.named(confounds, site)
+        names = dict.fromkeys(name for table in study.tables() for name in table)
+        stated = Roles.in_names(names) | Roles.named(confounds, site)
         confounds, site = list(stated.confounds), stated.site
         scores = (without_modality(name, CLINICAL) for name in (*clinical, *stated.clinical))
         clinical = list(dict.fromkeys(scores))
-    study.join()
+    study.join(list(filter(None, [diagnosis, site, *outcomes, *confounds, *clinical])))
     if diagnosis:
         study.table = reader.diagnoses(study.table, diagnosis, exclude)
     if timed or diagnosis == "baseline":
         labels_for = "baseline"
-    study.select(diagnosis, exclude, complete, labels_for)
+    # Each id has a time of its own, so the task decides about ids that may be one person's.
+    people = people_by_id(study.roster.visits(), study.table, site, distinct_ids or bool(timed))
+    sources = {source: _name(source) for source in study.sources}
+    study.visits = select_visits(
+        study.roster, study.table, diagnosis, exclude, sources, complete, labels_for, people
+    )
     cohort = study.assemble(diagnosis, confounds, site, clinical, distinct_ids)
     if timed:
         times = study.times(timed, diagnosis).set_axis(cohort.scans.index)

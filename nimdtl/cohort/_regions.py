@@ -3,15 +3,19 @@
 import json
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from nimdtl._features import MEASURES
 from nimdtl._records import (
+    DATE_COLUMNS,
+    IMAGE_COLUMNS,
     VISIT_COLUMNS,
     Identity,
     find_column,
@@ -19,20 +23,32 @@ from nimdtl._records import (
     identify_files,
     person_key,
     present_text,
-    read_table,
     require_column,
     simplify,
     source_of,
     text_of,
+    with_time,
 )
 from nimdtl._utils.feature_names import ROLES, feature_name, modality_of, some_of
 from nimdtl._utils.sidecars import record_beside
-from nimdtl.atlases import current_name, parse_region, respellings
+from nimdtl.atlases import current_name, parse_region, respellings, split_side
 from nimdtl.cohort._layouts import Files, expand
 from nimdtl.cohort._ledger import PERSON, VISIT, Ledger
-from nimdtl.cohort._region_columns import choose_regions, is_region
-from nimdtl.cohort._rows import as_cells, find_id_column, identify_rows, is_freesurfer_id, label_key
-from nimdtl.maskers import Making
+from nimdtl.cohort._region_columns import choose_regions, in_pairs, is_region
+from nimdtl.cohort._rows import (
+    add_scan_keys,
+    as_cells,
+    find_id_column,
+    identify_rows,
+    is_freesurfer_id,
+    label_key,
+    read_sheets,
+    stack,
+    stacked_label,
+    with_visits,
+)
+from nimdtl.domains import ranges_of
+from nimdtl.maskers import Making, tracer_in_name
 
 # A rating of anything else, such as genotyping or a PET scan, says nothing about these regions.
 _WORDS = (
@@ -51,6 +67,11 @@ _FAILURES = {
 }
 
 
+def rating_columns(table: pd.DataFrame) -> list[str]:
+    """Return the columns that rate the scan's quality."""
+    return [name for name in table.columns if re.fullmatch("|".join(_FAILURES), simplify(name))]
+
+
 def failed_rows(table: pd.DataFrame) -> dict[Any, str]:
     """Return the rows that failed quality control, each with its rating as text for messages."""
     return {
@@ -63,8 +84,12 @@ def failed_rows(table: pd.DataFrame) -> dict[Any, str]:
     }
 
 
-# What is read from a folder.
-_IN_FOLDERS = ("aseg.stats", "lh.aparc.stats", "rh.aparc.stats")
+# What is read from a folder: of each line, the first that is there. The others are FastSurfer's.
+_IN_FOLDERS = (
+    ("aseg.stats", "aseg+DKT.stats"),
+    ("lh.aparc.stats", "lh.aparc.DKTatlas.mapped.stats"),
+    ("rh.aparc.stats", "rh.aparc.DKTatlas.mapped.stats"),
+)
 # Files whose column names omit the measure. Each pattern finds it in the file's name.
 _CONTENTS = (
     r".+_(Vgm|Vwm|Vcsf)\.csv",  # CAT12's volumes, under any name that the user gave
@@ -75,13 +100,13 @@ _CONTENTS = (
 )
 # What those names, or the column of ids in FreeSurfer's tables, say is measured.
 _MEASURES = {
-    **dict.fromkeys(("vgm", "volume", "aseg", "measure:volume"), "volume"),
+    **dict.fromkeys(("vgm", "volume", "measure:volume"), "volume"),
     **dict.fromkeys(("vwm", "whitematter"), "white matter"),
     **dict.fromkeys(("vcsf", "csf"), "fluid"),
     "graymatter": "density",
     "thickness": "thickness",
 }
-_ID_COLUMNS = (PERSON, VISIT, "names")
+_SIDES: dict[str | None, str] = {"left": "lh", "right": "rh"}
 # The columns of FreeSurfer's stats files, and the names that its own tables give them.
 _STATS_COLUMNS = {
     "Volume_mm3": "{name}",
@@ -91,43 +116,63 @@ _STATS_COLUMNS = {
 }
 
 
-def region_files(files: Files) -> list[Path]:
+def region_files(files: Files, ledger: Ledger) -> list[Path]:
     """List the tables that paths, globs and FreeSurfer's folders stand for."""
     paths = expand(files)
-    found = [path for path in paths if not path.is_dir()]
-    for folder in filter(Path.is_dir, paths):
-        found += sorted(path for path in folder.rglob("*.stats") if path.name in _IN_FOLDERS)
+    stats = sorted(
+        path for folder in filter(Path.is_dir, paths) for path in folder.rglob("*.stats")
+    )
+    names = {path.name for path in stats}
+    chosen = {next(filter(names.__contains__, choices), "") for choices in _IN_FOLDERS}
+    found = [path for path in paths if not path.is_dir()] + [p for p in stats if p.name in chosen]
+    if unread := sorted(names - chosen):
+        ledger.notes.append(f"Files not read (for these, give a glob): {some_of(unread)}.")
     if paths and not found:
         raise ValueError(
-            f"The folder {paths[0]} has none of FreeSurfer's {', '.join(_IN_FOLDERS)}. Give "
+            f"The folder {paths[0]} has neither aseg.stats nor ?h.aparc.stats. Give "
             "`features` (--features) the tables themselves, as paths or a glob."
         )
+    runs = {path: _run_of(path) for path in found if path.suffix == ".stats"}
+    earlier = {path for path, run in runs.items() if ".long." not in run}
+    if earlier and len(earlier) < len(runs):
+        ledger.notes.append(f"Files of FreeSurfer not read, as not longitudinal: {len(earlier)}.")
+        found = [path for path in found if path not in earlier]
     return list(dict.fromkeys(found))
 
 
-def read_region_files(
-    paths: list[Path], known: Collection[str], measured: Callable[[list[str]], list[str]]
-) -> list[pd.DataFrame]:
-    """Read each file. Columns with the same name get their file's measure, as in ``lHip_Vwm``.
+def _run_of(stats: Path) -> str:
+    """Name the scan of a stats file, by the folder that holds ``stats``."""
+    folder = stats.absolute().parent
+    folder = folder.parent if folder.name == "stats" else folder
+    is_visit = with_time(Identity(""), folder.name).visit == folder.name
+    return f"{folder.parent.name}_{folder.name}" if is_visit else folder.name
 
-    `measured` picks the columns that may be read as numbers at once.
-    """
-    # Several files may be stacked, and then their text as a whole shows the decimal mark.
-    as_numbers = measured if len(paths) == 1 else None
-    tables = [
-        _read_stats(p) if p.suffix.lower() == ".stats" else read_table(p, as_numbers) for p in paths
-    ]
-    tables = with_scans_as_rows(tables, known)
-    contents = [_contents(path) for path in paths]
-    kinds = defaultdict(set)
-    for cells, kind in zip(tables, contents, strict=True):
-        for name in cells.columns.tolist() if kind else ():
-            kinds[name].add(kind)
-    clashing = {n for n in kinds if len(kinds[n]) > 1 and n not in _ID_COLUMNS and not _is_size(n)}
+
+def _told_apart(tables: list[pd.DataFrame], spelt: list[str]) -> list[pd.DataFrame]:
+    """Give columns of the same name their file's side and measure, as in ``lHip_Vwm``."""
+    files = [Path(source_of(cells)) for cells in tables]
+    said = [(_SIDES.get(split_side(file.name)[0]), _contents(file)) for file in files]
+    sides, kinds = defaultdict(set), defaultdict(set)
+    for cells, (side, kind) in zip(tables, said, strict=True):
+        for name in _measured(cells.columns.tolist(), spelt) if side or kind else ():
+            if is_region(name) or not (parse_region(name) or ranges_of(name)):
+                sides[name].add(side if is_region(name) or _by_tool(cells) else None)
+                kinds[name].add(kind)
+
+    def renamed(name: str, side: str | None, kind: str | None) -> str:
+        start = f"{side}_" if side and sides[name] >= {"lh", "rh"} else ""
+        return start + name + (f"_{kind}" if kind and len(kinds[name] - {None}) > 1 else "")
+
     return [
-        cells.rename(columns={n: f"{n}_{kind}" for n in clashing}) if kind and clashing else cells
-        for cells, kind in zip(tables, contents, strict=True)
+        cells.set_axis(cells.columns.map(lambda name, own=own: renamed(name, *own)), axis=1)
+        for cells, own in zip(tables, said, strict=True)
     ]
+
+
+def _by_tool(cells: pd.DataFrame) -> bool:
+    path = Path(source_of(cells))
+    is_named = _contents(path) or path.name.endswith("_statistics.tsv")
+    return bool(is_named or is_freesurfer_id(cells.columns[0]) or record_beside(path).is_file())
 
 
 def measures_in_files(tables: list[pd.DataFrame]) -> dict[str, str]:
@@ -135,15 +180,13 @@ def measures_in_files(tables: list[pd.DataFrame]) -> dict[str, str]:
     found = {}
     for cells in tables:
         path = Path(source_of(cells))
-        said = (_contents(path) or path.name.removesuffix(".stats"), cells.columns[0])
-        measure = next(
-            (_MEASURES[word.lower()] for word in said if word.lower() in _MEASURES), None
-        )
+        said = (_contents(path) or "", cells.columns[0])
+        stated = next((_MEASURES[word.lower()] for word in said if word.lower() in _MEASURES), None)
         for name in cells.columns.tolist():
-            if "trc-18ffdg" in f"{path.name}{name}".lower():
-                found[name] = "fdg"
-            elif measure:
-                found[name] = measure
+            entity = re.search("trc-[a-zA-Z0-9]+", f"{name} {path.name}")
+            measure = tracer_in_name(entity[0]) if entity else stated
+            if measure in MEASURES:
+                found[name] = str(measure)
     return found
 
 
@@ -184,7 +227,9 @@ def _read_stats(path: Path) -> pd.DataFrame:
     """One of FreeSurfer's stats files. The person is the folder that holds ``stats``."""
     text = path.read_text("utf-8", "replace")
     lines = [line.strip() for line in text.splitlines()]
-    header = next((line.split()[2:] for line in lines if line.startswith("# ColHeaders")), [])
+    named = (line.split()[2:] for line in lines if line.startswith("# ColHeaders"))
+    # The files of subfields and nuclei do not name their columns.
+    header = next(named, ["Index", "SegId", "NVoxels", "Volume_mm3", "StructName"])
     rows = [line.split() for line in lines if line and not line.startswith("#")]
     stated = re.search(r"^# NRows +(\d+)", text, re.M)
     is_short = len(rows) < (int(stated[1]) if stated else 1)
@@ -193,15 +238,14 @@ def _read_stats(path: Path) -> pd.DataFrame:
             f"{path} is cut short, or is no table of regions. Run FreeSurfer on this scan again, "
             "or leave the file out."
         )
-    folder = path.absolute().parent
-    values = {PERSON: (folder.parent if folder.name == "stats" else folder).name}
+    values = {"Measure:volume" if "Volume_mm3" in header else PERSON: _run_of(path)}
     for column in filter(header.__contains__, _STATS_COLUMNS):
         for row in rows:
             name = row[header.index("StructName")]
             name = _STATS_COLUMNS[column].format(side=path.name[:2].lower(), name=name)
             values[name] = row[header.index(column)]
     for name, value in re.findall(r"^# Measure .+?, ([\w-]+),.* ([\d.]+),", text, re.M):
-        if path.name.lower() == "aseg.stats" or _is_size(name):
+        if path.name.lower().startswith("aseg") or _is_size(name):
             values[name] = value
     return _row(values, str(path))
 
@@ -263,17 +307,15 @@ def write_record(making: dict[str, Making], path: Path) -> None:
     path.write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
 
 
-_STACKED = "the region tables"
-_SHARED = 0.75
+_is_no_pattern = frozenset("*?[").isdisjoint
 _CLINICA_COLUMN = re.compile(r".*_ROI-(.+?)(?:_intensity)?")
 
 
-@dataclass
+@dataclass(eq=False)
 class RegionTable:
     """A table of text, who each of its rows is about, and which of its columns are features."""
 
     cells: pd.DataFrame
-    keys: tuple[str, str | None]
     rows: dict[Any, Identity]
     names: dict[str, str]
     unused: list[str]
@@ -288,158 +330,160 @@ class RegionTable:
 
 def read_region_tables(
     tables: list[Path] | pd.DataFrame,
+    modality: str,
     known: Collection[str],
     keys: tuple[str | None, str | None],
     reserved: Collection[str],
     columns: Sequence[str] | None,
     ledger: Ledger,
 ) -> list[RegionTable]:
-    """Read a modality's tables. Those with the same columns are one table, in parts."""
-    id_column, visit_column = keys
+    """Read a modality's files and sheets. Those that share a feature are one table, in parts."""
+    spelt = [*reserved, *filter(None, keys)]
     if isinstance(tables, pd.DataFrame):
         given, making = with_scans_as_rows([as_cells(tables)], known), {}
     else:
-        spelt = [*reserved, *filter(None, keys)]
-        given = read_region_files(tables, known, lambda names: _measured(names, spelt))
-        making = making_of_tables(given)
+        given = with_scans_as_rows(_read_files(tables, keys, spelt, columns, ledger), known)
+        given, making = _told_apart(with_visits(given, keys[1]), spelt), making_of_tables(given)
     measures, alike = measures_in_files(given), defaultdict(list)
     for cells in given:
         alike[frozenset(cells.columns.tolist())].append(cells)
-    whole = _in_one_spelling(list(map(_stack, alike.values())), set(columns or ()))
-    found = []
-    for cells in map(_stack, _parts_of_tables(whole, id_column)):
-        ids = find_id_column(cells, id_column)
-        visits = find_column(cells, filter(None, [visit_column, *VISIT_COLUMNS]))
-        rows = _match_names(text_of(cells, ids), identify_rows(cells, ids, visits, ledger), known)
+    present = frozenset().union(*alike)
+    found: list[RegionTable] = []
+    for parts in alike.values():
+        cells = _in_one_spelling(stack(parts), present, columns or ())
+        ids = find_id_column(cells, keys[0])
+        visits = find_column(cells, filter(None, [keys[1], *VISIT_COLUMNS]))
+        rows = _match_names(
+            text_of(cells, ids), identify_rows(cells, ids, visits, ledger), known, ledger
+        )
+        _require_aligned(cells)
         others = [n for n in cells if n not in (ids, visits) and modality_of(n) not in ROLES]
-        names = _region_names(_choose_features(cells, others, reserved, columns))
-        unused = [name for name in others if name not in names]
-        found.append(RegionTable(cells, (ids, visits), rows, names, unused, making, measures))
+        taken = set(map(simplify, reserved))
+        free = [name for name in others if simplify(name) not in taken]
+        if columns is None:
+            has_roles = any(simplify(name) in taken and not parse_region(name) for name in others)
+            free = _measured([ids, *free], spelt)
+            free = [name for name in free if not _weights_uptake(name, modality)]
+            by_tool = _by_tool(parts[0])
+            chosen = choose_regions(
+                cells, free, in_pairs(present), by_tool=by_tool, has_roles=has_roles
+            )
+        else:
+            chosen = _asked_for(free, columns)
+        unused = [name for name in others if name not in chosen]
+        rows = add_scan_keys(cells, rows, ledger)
+        table = RegionTable(cells, rows, _region_names(chosen), unused, making, measures)
+        for other in [one for one in found if one.names.keys() & table.names.keys()]:
+            found.remove(other)
+            table = _joined(other, table)
+        found.append(table)
     return found
 
 
-def _measured(names: list[str], spelt: list[str]) -> list[str]:
-    """Return the columns to read as numbers. In an id, visit or category, 1.10 is not 1.1."""
-    keys = set(map(simplify, [names[0], *spelt, *id_names(names), *VISIT_COLUMNS]))
-    return [name for name in names if simplify(name) not in keys and not is_freesurfer_id(name)]
+def _read_files(
+    paths: list[Path],
+    keys: Sequence[str | None],
+    spelt: list[str],
+    columns: Sequence[str] | None,
+    ledger: Ledger,
+) -> list[pd.DataFrame]:
+    def has_features(header: list[str], _: list[str]) -> bool:
+        return any(map(is_region, header)) or bool(_asked_for(header, columns or ()))
 
-
-def _in_one_spelling(tables: list[pd.DataFrame], asked: Collection[str]) -> list[pd.DataFrame]:
-    """Give a region that a tool has renamed one name: that asked for, or else its latest here."""
-    names = {name for cells in tables for name in cells.columns.tolist()}
-    spellings = defaultdict(list)
-    for name in sorted({*names, *asked}, key=lambda n: (n not in asked, n != current_name(n), n)):
-        spellings[current_name(name)].append(name)
-    renamed = {
-        name: first for first, *others in spellings.values() for name in others if name not in asked
-    }
-    tables = [_respelt(cells, renamed) for cells in tables]
-    not_patterns = [name for name in asked if not set(name) & set("*?[")]
-    return [cells.rename(columns=respellings(cells, not_patterns)) for cells in tables]
-
-
-def _respelt(cells: pd.DataFrame, renamed: dict[str, str]) -> pd.DataFrame:
-    for old in cells.columns.intersection(list(renamed)):
-        new = renamed[old]
-        if new not in cells:
-            cells = cells.rename(columns={old: new})
-            continue
-        # Tables of two versions were pasted together, if no row has both.
-        was, now = text_of(cells, old), text_of(cells, new)
-        if ((was == "") | (now == "")).all():
-            cells = cells.drop(columns=old).assign(**{new: was + now})
-    return cells
-
-
-def _parts_of_tables(tables: list[pd.DataFrame], id_column: str | None) -> list[list[pd.DataFrame]]:
-    """Group the tables that have most of their regions in common, and none of their scans."""
-    if len(tables) == 1:
-        return [tables]
-    groups: list[tuple[list[pd.DataFrame], set[str], set[Any], Any]] = []
-    for cells in tables:
-        keys = find_id_column(cells, id_column), find_column(cells, VISIT_COLUMNS)
-        scans = set(zip(*(text_of(cells, key) for key in keys), strict=True))
-        regions = set(filter(is_region, cells))
-        for parts, their_regions, their_scans, their_keys in groups:
-            is_alike = len(regions & their_regions) > _SHARED * len(regions | their_regions)
-            if is_alike and keys == their_keys and not scans & their_scans:
-                parts.append(cells)
-                their_scans |= scans
-                break
+    # Several files may be stacked, and then their text as a whole shows the decimal mark.
+    as_numbers = partial(_measured, spelt=spelt) if len(paths) == 1 else None
+    tables = []
+    for path in paths:
+        if path.suffix.lower() == ".stats":
+            tables.append(_read_stats(path))
         else:
-            groups.append(([cells], regions, scans, keys))
-    return [parts for parts, *_ in groups]
+            tables += read_sheets(path, keys, ledger, has_features, as_numbers)
+    return tables
 
 
-def _stack(parts: list[pd.DataFrame]) -> pd.DataFrame:
-    if len(parts) == 1:
-        return parts[0]
-    columns = list(dict.fromkeys(name for part in parts for name in part.columns.tolist()))
-    cells = pd.concat([_with_columns(part, columns) for part in parts])
-    cells.index = pd.Index(
-        [
-            row if source_of(part) == _STACKED else f"{row} of {source_of(part)}"
-            for part in parts
-            for row in part.index
-        ]
+def _joined(first: RegionTable, second: RegionTable) -> RegionTable:
+    parts = first, second
+    return replace(
+        first,
+        cells=stack([part.cells for part in parts]),
+        rows={stacked_label(row, one.cells): who for one in parts for row, who in one.rows.items()},
+        names=first.names | second.names,
+        unused=first.unused + second.unused,
     )
-    return cells.rename_axis(columns=_STACKED)
 
 
-def _with_columns(cells: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
-    if cells.shape[1] == len(columns):
-        return cells
-    return cells.reindex(columns=columns, fill_value="").astype(object)
+def _measured(names: list[str], spelt: list[str]) -> list[str]:
+    """Return the columns that may hold measurements. In an id or a category, 1.10 is not 1.1."""
+    usual = (*id_names(names), *VISIT_COLUMNS, *DATE_COLUMNS, *IMAGE_COLUMNS)
+    keys = set(map(simplify, [names[0], *spelt, *usual]))
+    return [
+        name
+        for name in names
+        if not (simplify(name) in keys or is_freesurfer_id(name) or name.startswith("Unnamed: "))
+    ]
+
+
+def _require_aligned(cells: pd.DataFrame) -> None:
+    """Refuse FreeSurfer's tables that were pasted side by side in different orders."""
+    names = list(filter(is_freesurfer_id, cells))
+    if any((text_of(cells, name) != text_of(cells, names[0])).any() for name in names[1:]):
+        raise ValueError(
+            f"In {source_of(cells)}, the columns {some_of(names)} list different people in one "
+            "row. Give `features` (--features) the tables as FreeSurfer wrote them."
+        )
+
+
+def _weights_uptake(name: str, modality: str) -> bool:
+    """PET tables, as UC Berkeley's, give each region's volume only to weight its uptake."""
+    region = parse_region(name)
+    return modality in ("fdg", "amyloid", "tau") and bool(region and region.measure == "volume")
+
+
+def _in_one_spelling(
+    cells: pd.DataFrame, present: Collection[str], asked: Collection[str]
+) -> pd.DataFrame:
+    """Give a region that a tool has renamed one name: that asked for, or else its latest here."""
+    for old in cells.columns.tolist():
+        new = current_name(old)
+        if new != old and new in present:
+            # Tables of two versions were pasted together, if no row has both.
+            was, now = text_of(cells, old), text_of(cells, new if new in cells else None)
+            if ((was == "") | (now == "")).all():
+                cells = cells.drop(columns=old).assign(**{new: was + now})
+    return cells.rename(columns=respellings(cells, filter(_is_no_pattern, asked)))
 
 
 def _match_names(
-    ids: pd.Series, rows: dict[Any, Identity], known: Collection[str]
+    ids: pd.Series, rows: dict[Any, Identity], known: Collection[str], ledger: Ledger
 ) -> dict[Any, Identity]:
     """If no id matches a participant, parse the ids as file names, which CAT12 lists."""
     keys = {person_key(person) for person in known}
     if not rows or not keys or any(person_key(who.person) in keys for who in rows.values()):
         return rows
     named = identify_files([text.replace("\\", "/") for text in ids[list(rows)]], known)
+    if any(person_key(who.person) in keys for who in named):
+        ledger.notes.append("A table's ids are read as the names of scans, which hold the ids.")
     return {
         row: replace(who, visit=who.visit or rows[row].visit)
         for row, who in zip(rows, named, strict=True)
     }
 
 
-def _choose_features(
-    cells: pd.DataFrame,
-    names: list[str],
-    reserved: Collection[str],
-    patterns: Sequence[str] | None,
-) -> list[str]:
-    """Pick the columns asked for, or else those that look like regions."""
-    taken = set(map(simplify, reserved))
-    free = [name for name in names if simplify(name) not in taken]
-    if patterns is not None:
-        exact = set(patterns)
-        wild = [pattern for pattern in patterns if set(pattern) & set("*?[")]
-        return [name for name in free if {name, _short_name(name)} & exact or _matches(name, wild)]
-    has_roles = any(simplify(name) in taken and not parse_region(name) for name in names)
-    return choose_regions(cells, free, has_roles=has_roles)
-
-
-def _matches(column: str, patterns: Collection[str]) -> set[str]:
-    """Return the names and wildcard patterns that stand for this column."""
-    names = {column, _short_name(column)}
-    return names.intersection(patterns) or {
-        pattern for pattern in patterns if fnmatchcase(column.casefold(), pattern.casefold())
-    }
-
-
-def _unmatched(patterns: Sequence[str], columns: Sequence[str]) -> list[str]:
-    """Return the names and wildcard patterns that stand for none of these columns."""
-    left = set(patterns).difference(columns, map(_short_name, columns))
-    return [p for p in patterns if p in left and not any(_matches(name, [p]) for name in columns)]
+def _asked_for(names: list[str], patterns: Sequence[str]) -> list[str]:
+    """Return the columns that these names and wildcard patterns stand for."""
+    exact, wild = set(patterns), [p.casefold() for p in patterns if not _is_no_pattern(p)]
+    return [
+        name
+        for name in names
+        if {name, _short_name(name)} & exact or any(fnmatchcase(name.casefold(), p) for p in wild)
+    ]
 
 
 def require_columns(tables: Collection[RegionTable], columns: Sequence[str]) -> None:
     """Refuse a name or a pattern that stands for no column."""
-    absent = _unmatched(columns, [name for table in tables for name in table.names])
+    names = [name for table in tables for name in table.names]
+    named = {*names, *map(_short_name, names)}
+    absent = [one for one in columns if one not in named and not _asked_for(names, [one])]
     if absent:
         raise ValueError(
             f"These features are needed, but the tables lack them: {some_of(absent)}. "
@@ -467,21 +511,3 @@ def _region_names(columns: list[str]) -> dict[str, str]:
     """Shorten Clinica's columns to their regions, unless that makes two alike."""
     short = list(map(_short_name, columns))
     return dict(zip(columns, short if len(set(short)) == len(short) else columns, strict=True))
-
-
-def add_regions(
-    found: pd.DataFrame, table: RegionTable, numbers: pd.DataFrame, modality: str
-) -> pd.DataFrame:
-    """Add a table's `numbers` to the features `found`, filling the gaps of those already there."""
-    numbers = numbers.set_axis(list(table.features(modality).values()), axis=1).set_axis(
-        found.index
-    )
-    shared = numbers.columns.intersection(found.columns)
-    for name in shared:
-        if ((found[name] - numbers[name]).abs() > 0).any():
-            raise ValueError(
-                f"Two tables differ in the column {name!r}. If they are two modalities, "
-                "name them in a dict for `features` (--features gm=a.tsv fdg=b.tsv)."
-            )
-        found[name] = found[name].fillna(numbers[name])
-    return pd.concat([found, numbers.drop(columns=shared)], axis=1)

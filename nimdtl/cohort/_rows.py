@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any, TypeAlias
@@ -28,6 +28,7 @@ from nimdtl._records import (
     present_text,
     read_table,
     require_column,
+    sheet_headers,
     simplify,
     source_of,
     split_ids,
@@ -35,11 +36,12 @@ from nimdtl._records import (
     to_dates,
     to_numbers,
     visit_key,
+    visits_in_paths,
     with_time,
 )
-from nimdtl._utils.feature_names import some_of
+from nimdtl._utils.feature_names import some_of, split_feature
 from nimdtl._utils.files import PathLike
-from nimdtl.cohort._ledger import Ledger
+from nimdtl.cohort._ledger import CONFLICT, VISIT, Ledger
 
 Table: TypeAlias = PathLike | pd.DataFrame
 
@@ -47,13 +49,72 @@ is_freesurfer_id = re.compile(FREESURFER_ID_COLUMN, re.I).fullmatch
 _DECIMAL = re.compile(r"-?\d+\.\d*")
 # A date that has lost its format in a spreadsheet is a count of days: these are 1982 to 2064.
 _SERIAL_DATE, _SERIAL_ORIGIN = r"^([345]\d{4})(?:[.,]\d+)?$", pd.Timestamp(1899, 12, 30)
+_STACKED = "the tables"
 _is_summary = re.compile("(totals?|grand total|sum|mean|average|median):*", re.I).fullmatch
 
 
-def as_cells(table: Table) -> pd.DataFrame:
-    """Read a file, or give a DataFrame as its file would be read, but with numbers as they are."""
-    if not isinstance(table, pd.DataFrame):
-        return read_table(table)
+def read_sheets(
+    path: PathLike,
+    keys: Sequence[str | None],
+    ledger: Ledger,
+    is_part: Callable[[list[str], list[str]], bool],
+    as_numbers: Callable[[list[str]], list[str]] | None = None,
+) -> list[pd.DataFrame]:
+    """Read a file, or a workbook's sheets with ids whose header `is_part` beside the first's."""
+    headers = sheet_headers(path)
+    usable = {name: header for name, header in headers.items() if _key_names(header, keys)}
+    first = next(iter(usable.values()), [])
+    read = [name for name in usable if is_part(usable[name], first)] or list(headers)[:1]
+    if len(headers) < 2:
+        return [read_table(path, as_numbers)]
+    unread = some_of(name for name in headers if name not in read) or "none"
+    ledger.notes.append(f"Of a workbook's sheets, read: {some_of(read)}; not read: {unread}.")
+    return [read_table(path, None, name) for name in read]
+
+
+def _key_names(header: list[str], keys: Sequence[str | None]) -> set[str]:
+    """Return the names in a header that may be of ids or visits."""
+    known = [*id_names(header), *filter(is_freesurfer_id, header), *VISIT_COLUMNS, *keys]
+    return set(map(simplify, filter(None, known))).intersection(map(simplify, header))
+
+
+def with_visits(tables: list[pd.DataFrame], visit_column: str | None) -> list[pd.DataFrame]:
+    """Give a table the visit that its path or its sheet names, unless it has a column for that."""
+    usual = list(filter(None, [visit_column, *VISIT_COLUMNS]))
+    visits = visits_in_paths(list(map(source_of, tables)))
+    return [
+        cells.assign(**{VISIT: visit}) if visit and not find_column(cells, usual) else cells
+        for cells, visit in zip(tables, visits, strict=True)
+    ]
+
+
+def stack(parts: list[pd.DataFrame]) -> pd.DataFrame:
+    """Put tables below each other. Each row's label says where it is from."""
+    if len(parts) == 1:
+        return parts[0]
+    columns = list(dict.fromkeys(name for part in parts for name in part.columns.tolist()))
+    cells = pd.concat([part.reindex(columns=columns, fill_value="") for part in parts])
+    cells.index = pd.Index([stacked_label(row, part) for part in parts for row in part.index])
+    return cells.rename_axis(columns=_STACKED)
+
+
+def stacked_label(row: Any, part: pd.DataFrame) -> str:
+    """Return the label that `stack` gives to a row."""
+    return row if source_of(part) == _STACKED else f"{row} of {source_of(part)}"
+
+
+def read_people(table: Table, keys: tuple[str | None, str | None], ledger: Ledger) -> pd.DataFrame:
+    """Read a table of people or visits. Sheets that are keyed alike are parts of it."""
+    if isinstance(table, pd.DataFrame):
+        return as_cells(table)
+    parts = read_sheets(
+        table, keys, ledger, lambda a, b: _key_names(a, keys) == _key_names(b, keys)
+    )
+    return stack(with_visits(parts, keys[1])).rename_axis(columns=str(table))
+
+
+def as_cells(table: pd.DataFrame) -> pd.DataFrame:
+    """Give a DataFrame as its file would be read, but with numbers as they are."""
     named = [name for name in table.index.names if name and name not in table.columns]
     frame = (table.reset_index(named) if named else table).reset_index(drop=True)
     frame = frame.set_axis(frame.columns.map(str), axis=1)
@@ -194,43 +255,49 @@ def check_same_ids(participants: pd.DataFrame, ids: str, other: pd.DataFrame) ->
             )
 
 
-def distinct_rows(
+def merged_rows(
     table: pd.DataFrame,
     rows: dict[Any, Identity],
-    keys: Sequence[str | None],
+    used: Collection[str],
     ledger: Ledger,
-    *,
     scan_columns: Sequence[str] = (),
 ) -> dict[Any, Identity]:
-    """Count equal rows once, and leave out rows that disagree about one person and visit.
+    """Merge the rows of one person and visit into the first, whose empty cells are filled in.
 
-    Rows that differ in their image, their date, a scan's name or one of `scan_columns` are about
-    different scans, and do not disagree.
+    They are left out if they give two values for a column that is `used`. Rows that differ in
+    their image, their date, a scan's name or one of `scan_columns` are about different scans.
     """
     if len({(person_key(who.person), visit_key(who.visit)) for who in rows.values()}) == len(rows):
         return rows
-    telling = [find_column(table, names) for names in (IMAGE_COLUMNS, DAYS_COLUMNS)]
-    scan_columns = [*scan_columns, *filter(None, telling), *_date_columns(table)]
-    compared = [name for name in table if name not in keys and not name.startswith("Unnamed: ")]
+    # REDCap gives a row to each repeat of a form, whose dates are not those of visits.
+    if not find_column(table, ["redcap_repeat_instrument"]):
+        telling = [find_column(table, names) for names in (IMAGE_COLUMNS, DAYS_COLUMNS)]
+        scan_columns = [*scan_columns, *filter(None, telling), *_date_columns(table)]
     scans = dict(zip(table.index, map(tuple, table[list(scan_columns)].to_numpy()), strict=True))
     alike = defaultdict(list)
     for row, who in rows.items():
         scan = person_key(who.name or who.person), scans[row]
         alike[person_key(who.person), visit_key(who.visit), scan].append(row)
-    kept = {}
-    for same in alike.values():
-        cells: Any = table.loc[same, compared] if len(same) > 1 else {}
-        differing = [name for name in cells if len(set(map(label_key, text_of(cells, name)))) > 1]
-        if differing:
-            ledger.add(
-                rows[same[0]],
-                "conflicting rows",
-                f"{source_of(table)}, rows {some_of(same)} differ in {some_of(differing)}; "
-                "if they are visits, add a column session_id",
-            )
-        else:
-            kept[same[0]] = rows[same[0]]
-    return kept
+    repeats = {same[0]: same for same in alike.values() if len(same) > 1}
+    first = pd.Series({row: same[0] for same in repeats.values() for row in same}, dtype=object)
+    wanted, repeated = set(map(simplify, used)), table.loc[first.index]
+    differing = defaultdict(list)
+    for name in table.columns if repeats else ():
+        if wanted & {simplify(name), simplify(split_feature(name)[1])}:
+            cells = present_text(repeated, name)
+            counts = cells.map(label_key).groupby(first).nunique()
+            for row in counts.index[counts > 1]:
+                differing[row].append(name)
+            filled = cells.index.to_series().groupby(first).first()
+            table.loc[filled.index, name] = table.loc[filled, name].to_numpy()
+    for row, names in differing.items():
+        ledger.add(
+            rows[row],
+            CONFLICT,
+            f"{source_of(table)}, rows {some_of(repeats[row])} differ in {some_of(names)}; name a "
+            "column of visits (--visit-column), or each modality (--features gm=a.tsv fdg=b.tsv)",
+        )
+    return {same[0]: rows[same[0]] for same in alike.values() if same[0] not in differing}
 
 
 @lru_cache(maxsize=2**10, typed=True)

@@ -1,10 +1,8 @@
 """Which visits enter the cohort, and their index of people."""
 
-import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -15,6 +13,7 @@ from nimdtl._records import (
     Identity,
     days_between,
     days_in_study,
+    find_column,
     is_follow_up,
     people_in,
     person_key,
@@ -22,8 +21,8 @@ from nimdtl._records import (
     source_of,
     text_of,
     time_order,
+    visit_code,
     visit_key,
-    visit_month,
 )
 from nimdtl._utils.feature_names import some_of
 from nimdtl.cohort._join import Roster, Visit
@@ -31,11 +30,12 @@ from nimdtl.cohort._ledger import FAILED_QC, PERSON, VISIT, Ledger, count_reason
 from nimdtl.cohort._progression import is_bare_code, is_progression
 from nimdtl.cohort._regions import failed_rows
 from nimdtl.cohort._rows import label_key
-from nimdtl.domains import age_sex_or_head_size
+from nimdtl.domains import names_a_site
 
 _AFTER_BASELINE = (
     "a label of progression applies only to the baseline scan, as a later one may follow "
-    "conversion; if this is the baseline, name its visit or date in the participants table"
+    "conversion; if this is the baseline, name its visit or date in the participants table, and "
+    "if it is another person, give --distinct-ids"
 )
 
 
@@ -47,12 +47,14 @@ def select_visits(
     sources: Mapping[Any, str],
     complete: bool,
     labels_for: str | None,
-    ledger: Ledger,
+    people: Mapping[str, str],
 ) -> list[Visit]:
     """Keep the visits that have a diagnosis, and a scan or features.
 
-    `sources` has the name that messages give to each source of scans or regions.
+    `sources` has the name that messages give to each source of scans or regions, and `people`
+    the person of each id.
     """
+    ledger = roster.ledger
     labels = text_of(table, diagnosis).map(label_key).to_dict()
     excluded = {label_key(label) for label in exclude}
     if unknown := excluded - set(labels.values()):
@@ -65,17 +67,27 @@ def select_visits(
     else:
         courses = found if labels_for == "baseline" else set()
         codes = set()
+    histories = defaultdict(list)
+    for visit in visits:
+        if labels.get(visit.row):
+            histories[person_key(people[visit.who.person])].append(visit)
     # A code that changes between someone's visits is the diagnosis at each visit.
-    given = {(person_key(v.who.person), labels[v.row]) for v in visits if labels.get(v.row)}
-    if len({person for person, _ in given}) == len(given):
+    if all(len({labels[visit.row] for visit in history}) == 1 for history in histories.values()):
         courses |= codes
-    late = _after_baseline(
-        [v for v in visits if labels.get(v.row) in courses and roster.listing(v)],
-        visits,
-        roster,
-        ledger,
-    )
-    late |= _copied_to_later_visits(visits, labels, courses)
+    followed = [history for history in histories.values() if labels[history[0].row] in courses]
+    late = _after_baseline([history for history in followed if roster.listing(history[0])], roster)
+    # A table in which pMCI turns into AD says which scans follow conversion. Others do not.
+    if all(labels[visit.row] in courses for history in followed for visit in history):
+        for first, *others in followed:
+            late.update(v for v in others if v.row != first.row and _may_be_late(v.who, first.who))
+            rival = next((v for v in others if labels[v.row] != labels[first.row]), first)
+            if rival.who.person != first.who.person and labels_for is None:
+                raise ValueError(
+                    f"{first.who.person} and {rival.who.person} look like two scans of one person, "
+                    "but their labels differ. If they are two people, give `distinct_ids` "
+                    "(--distinct-ids). To keep the first, give `labels_for='baseline'` "
+                    "(--labels-for baseline)."
+                )
     kept, has_baseline, failed = [], set(), failed_rows(table)
     origin = source_of(table)
     for visit in visits:
@@ -116,54 +128,42 @@ def select_visits(
     return kept
 
 
-def _by_person(visits: Iterable[Visit]) -> Iterable[list[Visit]]:
-    histories = defaultdict(list)
-    for visit in visits:
-        histories[person_key(visit.who.person)].append(visit)
-    return histories.values()
+def _after_baseline(histories: list[list[Visit]], roster: Roster) -> set[Visit]:
+    """Of people who are listed without a visit, return the visits that may be after baseline.
 
-
-def _after_baseline(
-    visits: list[Visit], everyone: list[Visit], roster: Roster, ledger: Ledger
-) -> set[Visit]:
-    """Of visits in order of time, return those that may be over 90 days after the baseline."""
-    scans = [item.who for visit in everyone for item in visit.items.values()]
-    if not any(who.visit or who.tag or who.day or who.days is not None for who in scans):
-        return set()
-    names = {visit_key(who.visit or who.tag) for who in scans}
-    late = set()
-    for history in _by_person(visits):
-        listed = roster.listing(history[0]) or history[0].who
-        # A baseline scan that was left out still gives the date of baseline.
-        seen = [visit.who for visit in history] + ledger.visits_of(listed.person)
-        first_day = min((who.day for who in seen if who.day), default=None)
-        baseline = replace(listed, day=listed.day or first_day, days=listed.days or 0)
-        first = min((who for who in seen if who.visit), key=time_order, default=listed)
-        for visit in history:
-            is_first = visit_key(visit.who.visit) in ("", visit_key(first.visit))
-            whens = [item.who for item in visit.items.values()]
-            if any(_is_late(who, baseline, listed, names, is_first) for who in whens):
-                late.add(visit)
-    return late
-
-
-def _copied_to_later_visits(
-    visits: list[Visit], labels: Mapping[Any, str], courses: Collection[str]
-) -> set[Visit]:
-    """Return the later visits, if each person's label of progression is repeated on all rows.
-
-    Such a table does not say which scans follow conversion. One in which pMCI turns into AD does.
+    A scan is late if it is over 90 days after baseline. If its time is unknown, it is late if its
+    visit comes after another for anyone in the study.
     """
+    scans = [[item.who for v in history for item in v.items.values()] for history in histories]
+    later: set[str] = set()
+    for history, own in zip(histories, scans, strict=True):
+        # A baseline scan that was left out still tells when baseline was.
+        own += roster.ledger.visits_of(history[0].who.person)
+        order = sorted((replace(who, visit=who.visit or who.tag) for who in own), key=time_order)
+        later.update(list(dict.fromkeys(filter(None, map(_visit_name, order))))[1:])
     late = set()
-    for first, *others in _by_person(visit for visit in visits if labels.get(visit.row)):
-        if labels[first.row] not in courses:
-            continue
-        for visit in others:
-            if labels[visit.row] not in courses:
-                return set()
-            if visit.row != first.row and _may_be_late(visit.who, first.who):
+    for history, own in zip(histories, scans, strict=True):
+        listed = roster.listing(history[0]) or history[0].who
+        first_day = min((who.day for who in own if who.day), default=None)
+        baseline = replace(listed, day=listed.day or first_day, days=listed.days or 0)
+        for visit in history:
+            # Dates in both were compared when the scan was joined.
+            whens = [i.who for i in visit.items.values() if not (listed.day and i.who.day)]
+            if any(_is_late(who, baseline, later) for who in whens):
                 late.add(visit)
     return late
+
+
+def _visit_name(who: Identity) -> str:
+    return visit_key(visit_code(who.visit or who.tag))
+
+
+def _is_late(scan: Identity, baseline: Identity, later: set[str]) -> bool:
+    gaps = [days_between(baseline, scan), days_between(replace(baseline, day=None), scan)]
+    if any(gap is not None and gap > MAX_DAYS_APART for gap in gaps):
+        return True
+    name = _visit_name(scan)
+    return days_in_study(scan) is None and (name in later or bool(is_follow_up(name)))
 
 
 def _may_be_late(visit: Identity, first: Identity) -> bool:
@@ -172,48 +172,32 @@ def _may_be_late(visit: Identity, first: Identity) -> bool:
         return gap > MAX_DAYS_APART
     if (days := days_in_study(visit)) is not None:
         return days - max(days_in_study(first) or 0, 0) > MAX_DAYS_APART
-    return visit_key(visit.visit) != visit_key(first.visit)
+    return (visit.person, visit_key(visit.visit)) != (first.person, visit_key(first.visit))
 
 
-def _is_late(
-    scan: Identity, baseline: Identity, listed: Identity, names: Collection[str], is_first: bool
-) -> bool:
-    """Judge by the table's date, else by the visit's name and the person's other scans."""
-    if listed.day and scan.day:
-        return False
-    gaps = [days_between(baseline, scan), days_between(replace(baseline, day=None), scan)]
-    if any(gap is not None and gap > MAX_DAYS_APART for gap in gaps):
-        return True
-    if scan.days is not None or visit_month(scan.visit) is not None:
-        return False
-    key = visit_key(scan.visit or scan.tag)
-    # A number after an id is a visit number only if some scan has the first number.
-    counts = bool(scan.visit) or not {"0", "1", "a"}.isdisjoint(names)
-    is_numbered = counts and re.fullmatch(r"\d\d?|[b-h]", key)
-    if is_numbered and key != ("0" if "0" in names else "1"):
-        return True
-    return bool(is_follow_up(key)) or not (is_first or scan.day)
+def people_by_id(
+    visits: list[Visit], table: pd.DataFrame, site: str | None, distinct_ids: bool
+) -> dict[str, str]:
+    """Return the person of each id. P07_1 and P07_2 are one person, unless P07 is their site."""
+    ids = [visit.who.person for visit in visits]
+    column = find_column(table, filter(None, [site, *filter(names_a_site, table)]))
+    cells = text_of(table, column).to_dict()
+    sites = [cells.get(visit.row) for visit in visits]
 
+    def are_sites(people: list[str]) -> bool:
+        return 1 < len(set(sites)) == len(set(people)) == len({*zip(sites, people, strict=True)})
 
-# The least number and share of supposed people with two sexes that typing errors cannot explain.
-_MIXED_SEX = 3, 0.25
-_is_sex = re.compile("[a-z012]|(fe)?male|(wo)?man|true|false").fullmatch
+    return dict(zip(ids, ids if distinct_ids else people_in(ids, are_sites), strict=True))
 
 
 def index_and_people(
-    visits: list[Visit], table: pd.DataFrame, distinct_ids: bool, ledger: Ledger
+    visits: list[Visit], table: pd.DataFrame, site: str | None, distinct_ids: bool, ledger: Ledger
 ) -> tuple[pd.Index, pd.Index]:
-    """Return the index, and each row's person. P07a and P07b are two ids of one person."""
+    """Return the index, and each row's person."""
     ids = [visit.who.person for visit in visits]
-    by_name = people = ids if distinct_ids else people_in(ids)
-    if len(set(by_name)) < len(set(ids)):
-        people = people_in(ids, partial(_differ_in_sex, _sex(visits, table)))
-    if len(set(people)) > len(set(by_name)):
-        distinct_ids = True
-        ledger.notes.append(
-            "Some ids that differ only by a letter, a number or a word are taken for different "
-            "people, because their sex differs."
-        )
+    people = list(map(people_by_id(visits, table, site, distinct_ids).__getitem__, ids))
+    # Models see the ids without the table, and must not join them again.
+    distinct_ids = distinct_ids or (people != people_in(ids))
     if len(set(people)) < len(set(ids)):
         ledger.notes.append(
             f"{len(set(ids))} ids are taken for {len(set(people))} people, as some differ "
@@ -242,19 +226,3 @@ def _sessions(visits: list[Visit]) -> list[str]:
         seen[key] += 1
         sessions.append(f"{visit.who.visit}#{seen[key]}" if counts[key] > 1 else visit.who.visit)
     return sessions
-
-
-def _sex(visits: list[Visit], table: pd.DataFrame) -> pd.Series:
-    """Return each row's sex. It is NaN if it is unknown, or if the column mixes two codings."""
-    column = next((name for name in table if age_sex_or_head_size(name) == "sex"), None)
-    cells = text_of(table, column).to_dict()
-    labels = (label_key(cells.get(visit.row, "")) for visit in visits)
-    sex = pd.Series([label[0] if _is_sex(label) else None for label in labels])
-    return sex if sex.nunique() == 2 else sex.mask(sex.notna())
-
-
-def _differ_in_sex(sex: pd.Series, people: list[str]) -> bool:
-    """Tell whether many of these supposed people have rows of both sexes."""
-    by_person = sex.groupby(pd.Index(people))
-    mixed = by_person.nunique()[by_person.count() > 1] > 1
-    return bool(mixed.sum() >= max(_MIXED_SEX[0], _MIXED_SEX[1] * len(mixed)))

@@ -81,12 +81,14 @@ def first_equal_rows(values: Floats) -> Rows:
     return np.array([first.setdefault(key, k) for k, key in enumerate(keys)], np.intp)
 
 
-def find_look_alikes(values: Floats, rows: Rows | None = None) -> LookAlikes:
+def find_look_alikes(values: Floats, rows: Rows | None = None, site: Any = None) -> LookAlikes:
     """Pair each of `rows`, by default all, with an earlier scan of the same brain, if any.
 
     Searching only earlier rows still links all of a person's scans, with at most one pair per
-    row. `rows` must be in ascending order.
+    row. `rows` must be in ascending order. With each row's `site`, what a scanner gives to all its
+    scans makes no likeness.
     """
+    sites = pd.factorize(np.zeros(len(values)) if site is None else np.asarray(site, object))[0]
     rows = np.arange(len(values)) if rows is None else rows
     original = first_equal_rows(values)
     distinct = np.flatnonzero(original == np.arange(len(values)))
@@ -94,7 +96,7 @@ def find_look_alikes(values: Floats, rows: Rows | None = None) -> LookAlikes:
     copies = rows[original[rows] != rows]
     copies = copies[_is_no_coincidence(unique, np.searchsorted(distinct, original[copies]))]
     with one_blas_thread():
-        near = _near_pairs(unique, np.flatnonzero(np.isin(distinct, rows)))
+        near = _near_pairs(unique, np.flatnonzero(np.isin(distinct, rows)), sites[distinct])
     near = near._replace(row=distinct[near.row], earlier=distinct[near.earlier])
     certain = np.ones(len(copies), bool)
     exact = (copies, original[copies], np.ones(len(copies)), certain, certain)
@@ -137,6 +139,18 @@ def _quartiles(values: Floats) -> Floats:
     return np.take_along_axis(np.sort(values, axis=0), places, axis=0)
 
 
+def _without_sites(Z: NDArray[np.float32], sites: Rows) -> NDArray[np.float32]:
+    """Subtract each site's shrunken mean. The plain mean of two scans would erase their likeness."""
+    if not 1 < np.unique(sites).size < len(sites):
+        return Z
+    by_site = pd.DataFrame(Z).groupby(sites)
+    means, sizes = by_site.transform("mean").to_numpy(), by_site[0].transform("size").to_numpy()
+    within = np.square(Z - means).sum() / (len(Z) - by_site.ngroups)
+    between = max(np.square(Z).sum() / len(Z) - within, 0)
+    shares = sizes * between / (sizes * between + within)
+    return np.where(Z == 0, 0, Z - shares[:, None] * means).astype(np.float32)
+
+
 def _directions(Z: NDArray[np.float32]) -> NDArray[np.float32]:
     """Whitened rows of unit length, in which common factors such as size have little weight."""
     if Z.shape[1] > _MAX_DIMENSIONS:
@@ -156,14 +170,14 @@ def _fisher(cosines: NDArray[Any]) -> Floats:
     return np.arctanh(cosines.clip(-0.999999, 0.999999))
 
 
-def _near_pairs(values: Floats, rows: Rows) -> LookAlikes:
+def _near_pairs(values: Floats, rows: Rows, sites: Rows) -> LookAlikes:
     if len(values) < _MIN_ROWS:
         return NO_LOOK_ALIKES
     Z, n_seen = _z_scores(values)
     usable = np.flatnonzero(n_seen >= _MIN_FEATURES)
     if len(usable) < _MIN_ROWS:
         return NO_LOOK_ALIKES
-    unit, n_seen = _directions(Z[usable]), n_seen[usable]
+    unit, n_seen = _directions(_without_sites(Z[usable], sites[usable])), n_seen[usable]
     rows = np.flatnonzero(np.isin(usable, rows))
     earlier, similarity = np.zeros_like(rows), np.zeros(len(rows))
     for start in range(0, len(rows), _ROWS_AT_ONCE):
