@@ -16,7 +16,7 @@ from nimdtl.cohort import read_cohort
 TIMED = """
 import sys, time
 import pandas as pd
-from nimdtl._tables import read_table
+from nimdtl._records import read_table
 from nimdtl.cohort import read_cohort
 
 people, regions = sys.argv[1:]
@@ -26,7 +26,7 @@ print(time.process_time() - start)
 """
 JOBS = {
     "`pandas.read_csv`": "pd.read_csv(regions, sep='\\t')",
-    "nimdtl, reading the file": "read_table(regions, lambda names: names[1:])",
+    "nimdtl, reading the file": "read_table(regions)",
     "`read_cohort`, with its checks and joins": (
         "read_cohort(people, diagnosis='diagnosis', features=regions)"
     ),

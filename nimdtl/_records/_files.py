@@ -5,11 +5,10 @@ import io
 import os
 import re
 import unicodedata
-from array import array
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from functools import partial
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 
 import charset_normalizer
@@ -17,7 +16,7 @@ import numpy as np
 import pandas as pd
 import python_calamine
 
-from nimdtl._records._values import cell_text, has_comma_in_number, parse_numbers
+from nimdtl._records._values import cell_text, parse_numbers
 from nimdtl._utils.files import atomic_path
 
 # Twice the size of 10,000 rows of 1,300 full-precision numbers.
@@ -29,59 +28,47 @@ _SAMPLE_ROWS = 60
 _FORMULA = re.compile(r"'*\s*(?:[=@]|[+-](?!\d*\.?\d+(?:[eE][+-]?\d+)?\Z))")
 
 
-def read_table(
-    path: str | os.PathLike[str],
-    as_numbers: Callable[[list[str]], Iterable[str]] | None = None,
-    sheet: str | None = None,
-) -> pd.DataFrame:
+def read_table(path: str | os.PathLike[str], sheet: str | None = None) -> pd.DataFrame:
     """Read a table as text, without its title rows, empty rows and stray spaces.
 
     Empty cells are ``""``. The index holds the file's own row numbers, and the columns are
-    named after its path, so that a message can point at a cell.
-
-    `as_numbers` takes the column names, and returns those that need not stay text (as the
-    id 007 must). If they hold plain numbers they are read as floats, to save time and memory.
-    Of a workbook, the first table is read unless a `sheet` is named.
+    named after its path, so that a message can point at a cell. Of a workbook, the first table is
+    read unless a `sheet` is named.
     """
     source = f"{path}, sheet {sheet}" if sheet else str(path)
-    rows = _rows(path, sheet)
-    header, first = _header_and_rows(dict(islice(rows, _SAMPLE_ROWS)))
-    numeric = _numeric_positions(header, first.values(), as_numbers(header)) if as_numbers else []
-    others = sorted(set(range(len(header))).difference(numeric))
-    index, texts, numbers = [], [], array("d")
-    for number, cells in chain(first.items(), rows):
-        row = _fit_to_header(cells, header, f"{source}, row {number}")
-        index.append(number)
-        texts.append(_clean([row.pop(position) for position in reversed(others)])[::-1])
-        numbers.frombytes(parse_numbers(row).tobytes())
-    if not index:
+    rows = read_rows(path, sheet)
+    top, header = _find_header(rows)
+    body = {
+        number: _fit_to_header(cells, header, f"{source}, row {number}")
+        for number, cells in rows.items()
+        if number > top
+    }
+    if not body:
         raise ValueError(f"{source} has a row of column names but no rows of data.")
-    text, values = np.array(texts, object), np.frombuffer(numbers).reshape(len(index), len(numeric))
-    # Read as text if a cell is not a number, or if a comma elsewhere makes 1.234 ambiguous.
-    if numeric and (np.isinf(values).any() or has_comma_in_number(text)):
-        return read_table(path, sheet=sheet)
-    parts = [
-        pd.DataFrame(text, columns=others, dtype=object, copy=False),
-        pd.DataFrame(values, columns=numeric, copy=False),
-    ]
-    cells_by_position = pd.concat(parts, axis=1)
-    positions = _distinct_columns(header, cells_by_position, source)
-    table = cells_by_position[list(positions.values())]
-    table.columns, table.index = pd.Index(list(positions), name=source), pd.Index(index, name="row")
-    return table
+    cells = np.array(list(body.values()), object)
+    positions = _distinct_columns(header, cells, source)
+    index, columns = pd.Index(list(body), name="row"), pd.Index(list(positions), name=source)
+    return pd.DataFrame(cells.take(list(positions.values()), axis=1), index, columns, object, False)
 
 
 def sheet_headers(path: str | os.PathLike[str]) -> dict[str, list[str]]:
     """Return the column names of each visible sheet that has a table. A text file has no sheets."""
     names = _sheets(Path(path)) if Path(path).suffix.lower() in SPREADSHEET_SUFFIXES else {}
-    return {
-        name: _header_and_rows(dict(islice(_rows(path, name), _SAMPLE_ROWS)))[0] for name in names
-    }
+    return {name: _find_header(read_rows(path, name))[1] for name in names}
 
 
-def read_rows(path: str | os.PathLike[str]) -> dict[int, list[str]]:
+def read_rows(path: str | os.PathLike[str], sheet: str | None = None) -> dict[int, list[str]]:
     """Read the cells of each row that has any, by row number, with no notion of a header."""
-    return {number: _clean(cells) for number, cells in _rows(path)}
+    file = Path(path)
+    if file.stat().st_size > MAX_TABLE_BYTES:
+        raise ValueError(f"{path} is larger than {MAX_TABLE_BYTES >> 20} MB, the limit for tables.")
+    is_spreadsheet = file.suffix.lower() in SPREADSHEET_SUFFIXES
+    lines = _spreadsheet_rows(file, sheet) if is_spreadsheet else _text_rows(file)
+    cleaned = ((number, _clean(cells)) for number, cells in lines)
+    rows = {number: row for number, row in cleaned if any(row) and not row[0].startswith("```")}
+    if not rows:
+        raise ValueError(f"{path} is empty. Export the table again.")
+    return rows
 
 
 def write_table(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
@@ -108,24 +95,6 @@ def write_table(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
 def _escape(value: object) -> str:
     text = str(value)
     return f"'{text}" if _FORMULA.match(text) else text
-
-
-def _rows(
-    path: str | os.PathLike[str], sheet: str | None = None
-) -> Iterator[tuple[int, list[str]]]:
-    """Yield the number of each row that is not empty, and its cells, yet to be cleaned."""
-    file = Path(path)
-    if file.stat().st_size > MAX_TABLE_BYTES:
-        raise ValueError(f"{path} is larger than {MAX_TABLE_BYTES >> 20} MB, the limit for tables.")
-    is_spreadsheet = file.suffix.lower() in SPREADSHEET_SUFFIXES
-    is_empty = True
-    for number, cells in _spreadsheet_rows(file, sheet) if is_spreadsheet else _text_rows(file):
-        start = "".join(_clean(cells[:1]))
-        if (start or any(_clean(cells))) and not start.startswith("```"):
-            is_empty = False
-            yield number, cells
-    if is_empty:
-        raise ValueError(f"{path} is empty. Export the table again.")
 
 
 def _clean(cells: list[str]) -> list[str]:
@@ -217,36 +186,21 @@ def _spreadsheet_rows(file: Path, name: str | None) -> Iterator[tuple[int, list[
             yield number, list(map(cell_text, row))
 
 
-def _header_and_rows(sample: dict[int, list[str]]) -> tuple[list[str], dict[int, list[str]]]:
-    """Return the first row that has too many cells to be a title or a note, and those below it."""
-    rows = {number: _clean(cells) for number, cells in sample.items()}
-    top, *below = rows.values()
+def _find_header(rows: dict[int, list[str]]) -> tuple[int, list[str]]:
+    """Return the number and the cells of the first row that is too full for a title or a note."""
+    top, *below = sample = list(islice(rows.values(), _SAMPLE_ROWS))
     # R's write.table has no cell above the row names. Unlike a title's, its next row has data.
     is_short = {len(row) - len(top) for row in below} == {1} and any(row[-1] for row in below)
     if is_short and np.isfinite(parse_numbers(below[0])).any():
-        top.insert(0, "")
-    filled = {number: sum(map(bool, cells)) for number, cells in rows.items()}
-    usual = np.quantile(list(filled.values()), 0.75, method="higher")
-    header = next(
-        number
-        for number, count in filled.items()
+        return min(rows), ["", *top]
+    filled = [sum(map(bool, cells)) for cells in sample]
+    usual = np.quantile(filled, 0.75, method="higher")
+    return next(
+        (number, cells)
+        for (number, cells), count in zip(rows.items(), filled, strict=False)
         # pandas and R leave the column of row names unnamed.
-        if count + (not rows[number][0]) >= usual or count > max(2, usual / 2)
+        if count + (not cells[0]) >= usual or count > max(2, usual / 2)
     )
-    return rows[header], {number: cells for number, cells in rows.items() if number > header}
-
-
-def _numeric_positions(
-    header: list[str], rows: Iterable[list[str]], allowed: Iterable[str]
-) -> list[int]:
-    """Return the `allowed` columns in which these rows have plain numbers, and nothing else."""
-    names = set(allowed).intersection(n for n, count in Counter(header).items() if n and count == 1)
-    columns = zip(*(row for row in rows if len(row) == len(header)), strict=True)
-    return [
-        position
-        for position, cells in enumerate(columns)
-        if header[position] in names and np.isfinite(np.fmax.reduce(parse_numbers(cells)))
-    ]
 
 
 def _fit_to_header(cells: list[str], header: list[str], where: str) -> list[str]:
@@ -254,7 +208,7 @@ def _fit_to_header(cells: list[str], header: list[str], where: str) -> list[str]
     if len(cells) == len(header):
         return cells
     is_note = len(cells) == 1
-    if any(_clean(cells[len(header) :])) or (any(header[len(cells) :]) and not is_note):
+    if any(cells[len(header) :]) or (any(header[len(cells) :]) and not is_note):
         raise ValueError(
             f"{where} has {len(cells)} cells, but there are {len(header)} column names. Give "
             "every row one cell per name, and quote cells that hold the separator."
@@ -262,16 +216,16 @@ def _fit_to_header(cells: list[str], header: list[str], where: str) -> list[str]
     return (cells + [""] * len(header))[: len(header)]
 
 
-def _distinct_columns(header: list[str], cells: pd.DataFrame, source: str) -> dict[str, int]:
+def _distinct_columns(header: list[str], cells: np.ndarray, source: str) -> dict[str, int]:
     positions: dict[str, int] = {}
     for position, name in enumerate(header):
-        if not name and not any(cells[position]):
+        if not name and not any(cells[:, position]):
             continue
         # A table that pandas has saved twice has an "Unnamed: 0" already.
         unnamed = f"Unnamed: {position}" if f"Unnamed: {position}" not in header else "Unnamed: "
         first = positions.setdefault(name or unnamed, position)
         # FreeSurfer's tables repeat eTIV once they are pasted side by side.
-        if first != position and (cells[first] != cells[position]).any():
+        if first != position and (cells[:, first] != cells[:, position]).any():
             raise ValueError(
                 f"{source} has two different columns named {name!r}. Keep one row of column "
                 "names, each used once."

@@ -133,44 +133,34 @@ def id_names(names: Iterable[Any]) -> list[Any]:
     return [by_key[key] for key in dict.fromkeys(usual) if key in by_key]
 
 
+def _is_study_id(name: object) -> bool:
+    # BIDS's sub-01 may have been made from a record's number.
+    return bool(STUDY_ID.fullmatch(str(name))) and "sub-" not in str(name)
+
+
 def person_column(ids: pd.DataFrame, source: str = "the table") -> Any:
     """Return the column that names people, from columns of ids with the likeliest first.
 
-    A person's id repeats over their visits, and a record's does not. Where the names and the
-    values point to different columns, this raises.
+    A person's id repeats over their visits, and a record's does not. So if a later column names
+    fewer people than the first, this raises, unless only that column is named like a person's.
     """
-    if ids.shape[1] == 1:
-        return ids.columns[0]
     filled = ids.notna() & (ids.astype(str) != "")
     # A column that is mostly empty is left over from merging tables.
-    columns = [name for name in ids if 2 * filled[name].sum() > filled.sum().max()]
-    ids = ids.loc[filled[columns].all(axis=1), columns]
-    if ids.empty:
-        return (columns or list(filled))[0]
-    keys = {name: person_keys(ids[name]) for name in columns}
-    counts = {name: len(set(keys[name])) for name in columns}
-    says_person = set(map(simplify, (*known.PERSON_COLUMNS, *known.PATIENT_COLUMNS)))
-    best = columns[0]
-    if all(STUDY_ID.fullmatch(str(name)) and "sub-" not in name for name in ids[best]):
-        return best
+    columns = [name for name in ids if 2 * filled[name].sum() >= filled.sum().max()]
+    best, complete = columns[0], ids[filled[columns].all(axis=1)]
+    says_record = set(map(simplify, known.RECORD_COLUMNS))
     for other in columns[1:]:
-        n_pairs = len(set(zip(keys[best], keys[other], strict=True)))
-        # One value for many people is a study's or a site's name.
-        is_place = counts[other] == 1 or counts[best] > 4 * _MOST_VISITS_ON_AVERAGE * counts[other]
-        # Record numbers may repeat too: they start again in each of ADNI's phases.
-        is_record = n_pairs > counts[best] and counts[other] > counts[best]
-        if n_pairs == counts[other] or (
-            (is_place or is_record) and simplify(other) not in says_person
-        ):
+        n_best, n_other = (len(set(person_keys(complete[name]))) for name in (best, other))
+        # One value for everyone is the study's name.
+        if not 1 < n_other < n_best or all(map(_is_study_id, complete[best])):
             continue
-        if n_pairs == counts[best] == len(ids) and simplify(other) in says_person and not is_place:
-            best = other
-            continue
-        raise ValueError(
-            f"In {source}, the column {best!r} names {counts[best]} people and {other!r} names "
-            f"{counts[other]}, and they group the rows differently. Name the column that is the "
-            "same at all of a person's visits, with `id_column` (--id-column)."
-        )
+        if simplify(best) not in says_record or simplify(other) in says_record:
+            raise ValueError(
+                f"In {source}, the column {best!r} names {n_best} people and {other!r} names "
+                f"{n_other}. Name the column that is the same at all of a person's visits, with "
+                "`id_column` (--id-column)."
+            )
+        best = other
     return best
 
 

@@ -36,12 +36,10 @@ from nimdtl.domains import (
     names_a_category,
     needs_checking,
     possible_range,
-    ranges_of,
     suspected_codes,
     suspected_labels,
 )
 
-_MOST_CODES = 20
 # An assay reports a value beyond its range as >1700.
 _LIMIT = r"^[<>≤≥]=? *"
 
@@ -58,8 +56,6 @@ class ColumnReader:
     categorical: Sequence[str] = ()
     check_values: bool = True
     emptied: dict[str, Counter[str]] = field(default_factory=dict)
-    coded: list[str] = field(default_factory=list)
-    counted: list[str] = field(default_factory=list)
     limited: dict[str, str] = field(default_factory=dict)
 
     def require_among(self, columns: list[str]) -> None:
@@ -100,16 +96,10 @@ class ColumnReader:
             table = table.assign(**{column: cells.str.replace(_LIMIT, "", regex=True)})
         values = self._without_codes(table, column, to_numbers(table, [column])[column])
         if _key(column) in map(_key, self.categorical) or is_category(column, values):
-            self.coded.append(str(column))
             numbers = values.to_numpy(copy=True)
             self._empty(column, numbers, impossible_values(column, numbers))
             cells = pd.Series(numbers, values.index, object)
             return cells.map(cell_text, na_action="ignore").astype(object)
-        if (
-            not (ranges_of(column) or (values % 1 > 0).any())
-            and 2 < values.nunique() <= _MOST_CODES
-        ):
-            self.counted.append(str(column))
         return values
 
     def regions(self, table: pd.DataFrame, columns: list[Any]) -> pd.DataFrame:
@@ -164,17 +154,13 @@ class ColumnReader:
         return pd.Series(values, table.index)
 
     def notes(self) -> list[str]:
-        """What was taken for missing, and for categories."""
+        """What was taken for missing, and for a limit."""
         counts = (
             f"{name} {cells.total()} ({some_of(cells, 3)})" for name, cells in self.emptied.items()
         )
         lines = {
             "Codes, taken as missing": some_of(counts, 8),
             "Values beyond a limit, taken as the limit": some_of(self.limited.values()),
-            "Numbers taken as categories": some_of(dict.fromkeys(self.coded)),
-            "Taken as numbers (for codes, give --categorical)": some_of(
-                dict.fromkeys(self.counted)
-            ),
         }
         return [f"{what}: {which}." for what, which in lines.items() if which]
 

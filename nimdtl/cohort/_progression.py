@@ -41,6 +41,7 @@ from nimdtl.cohort._rows import (
     key_columns,
     label_key,
     read_people,
+    require_keys,
 )
 
 _USUAL_LABELS = (
@@ -320,6 +321,7 @@ def label_progression(
             "more, and less than the horizon."
         )
     table = read_people(visits, (id_column, visit_column), Ledger())
+    require_keys([table], (id_column, visit_column))
     ids, codes = key_columns(table, id_column, visit_column)
     rows = identify_rows(table, ids, codes, Ledger())
     table = table.loc[list(rows)]

@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from nimdtl._records import VISIT_COLUMNS, find_column, person_key, require_column, source_of
+from nimdtl._records import find_column, id_names, person_key, require_column, source_of
 from nimdtl._utils.feature_names import (
     CLINICAL,
     ROLES,
@@ -42,10 +42,11 @@ from nimdtl.cohort._rows import (
     add_scan_keys,
     as_values,
     check_same_ids,
-    find_id_column,
     identify_rows,
+    key_columns,
     merged_rows,
     read_people,
+    require_keys,
 )
 from nimdtl.cohort._scans import (
     path_column,
@@ -76,9 +77,7 @@ class Assembly:
         self.table, self.rows = pd.DataFrame(), {}
         if participants is not None:
             self.table = read_people(participants, self.asked, self.ledger)
-            ids = find_id_column(self.table, id_column)
-            visits = find_column(self.table, filter(None, [visit_column, *VISIT_COLUMNS]))
-            self.keys = ids, visits
+            self.keys = ids, visits = key_columns(self.table, id_column, visit_column)
             rows = identify_rows(self.table, ids, visits, self.ledger)
             self.rows = add_scan_keys(self.table, rows, self.ledger)
             self.ledger.spell_like(self.rows.values())
@@ -132,9 +131,7 @@ class Assembly:
 
     def join(self, used: list[str]) -> None:
         """Match scans and rows to visits. Rows of one visit must agree on the `used` columns."""
-        for name in filter(None, self.asked):
-            if self.tables() and not any(find_column(table, [name]) for table in self.tables()):
-                require_column(self.tables()[0], name)
+        require_keys(self.tables(), self.asked)
         paths = list(self.scan_columns.values())
         used = [*used, *rating_columns(self.table)]
         rows = merged_rows(self.table, self.rows, used, self.ledger, paths)
@@ -145,8 +142,8 @@ class Assembly:
         for modality, items in self.scan_files.items():
             self.roster.join(modality, items)
         for source, table in self.regions.items():
-            if self.has_table:
-                check_same_ids(self.table, str(self.keys[0]), table.cells)
+            if self.has_table and not self.asked[0] and id_names(table.cells):
+                check_same_ids(self.table, table.cells)
             where, failed = f"{source_of(table.cells)}, row", failed_rows(table.cells)
             # A failed row does not contradict the rescan that replaced it.
             rejected = {row: who for row, who in table.rows.items() if row in failed}

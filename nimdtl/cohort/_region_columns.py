@@ -38,7 +38,7 @@ def in_pairs(names: Iterable[str]) -> set[str]:
 
 
 def choose_regions(
-    cells: pd.DataFrame, names: list[str], paired: set[str], *, by_tool: bool, has_roles: bool
+    cells: pd.DataFrame, names: list[str], paired: set[str], by_tool: bool, has_roles: bool
 ) -> list[str]:
     """Pick the regions among these columns, or ask.
 

@@ -6,7 +6,6 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +13,6 @@ import pandas as pd
 
 from nimdtl._features import MEASURES
 from nimdtl._records import (
-    DATE_COLUMNS,
     IMAGE_COLUMNS,
     VISIT_COLUMNS,
     Identity,
@@ -38,9 +36,9 @@ from nimdtl.cohort._region_columns import choose_regions, in_pairs, is_region
 from nimdtl.cohort._rows import (
     add_scan_keys,
     as_cells,
-    find_id_column,
     identify_rows,
     is_freesurfer_id,
+    key_columns,
     label_key,
     read_sheets,
     stack,
@@ -342,32 +340,27 @@ def read_region_tables(
     if isinstance(tables, pd.DataFrame):
         given, making = with_scans_as_rows([as_cells(tables)], known), {}
     else:
-        given = with_scans_as_rows(_read_files(tables, keys, spelt, columns, ledger), known)
+        read = [one for path in tables for one in _read_file(path, keys, columns or (), ledger)]
+        given = with_scans_as_rows(read, known)
         given, making = _told_apart(with_visits(given, keys[1]), spelt), making_of_tables(given)
     measures, alike = measures_in_files(given), defaultdict(list)
     for cells in given:
         alike[frozenset(cells.columns.tolist())].append(cells)
     present = frozenset().union(*alike)
+    paired, roles = in_pairs(present), set(map(simplify, reserved))
     found: list[RegionTable] = []
     for parts in alike.values():
         cells = _in_one_spelling(stack(parts), present, columns or ())
-        ids = find_id_column(cells, keys[0])
-        visits = find_column(cells, filter(None, [keys[1], *VISIT_COLUMNS]))
-        rows = _match_names(
-            text_of(cells, ids), identify_rows(cells, ids, visits, ledger), known, ledger
-        )
+        ids, visits = key_columns(cells, *keys)
+        rows = identify_rows(cells, ids, visits, ledger)
+        rows = _match_names(text_of(cells, ids), rows, known, ledger)
         _require_aligned(cells)
         others = [n for n in cells if n not in (ids, visits) and modality_of(n) not in ROLES]
-        taken = set(map(simplify, reserved))
-        free = [name for name in others if simplify(name) not in taken]
+        free = _measured(others, spelt)
         if columns is None:
-            has_roles = any(simplify(name) in taken and not parse_region(name) for name in others)
-            free = _measured([ids, *free], spelt)
+            has_roles = any(simplify(n) in roles and not parse_region(n) for n in others)
             free = [name for name in free if not _weights_uptake(name, modality)]
-            by_tool = _by_tool(parts[0])
-            chosen = choose_regions(
-                cells, free, in_pairs(present), by_tool=by_tool, has_roles=has_roles
-            )
+            chosen = choose_regions(cells, free, paired, _by_tool(parts[0]), has_roles)
         else:
             chosen = _asked_for(free, columns)
         unused = [name for name in others if name not in chosen]
@@ -380,25 +373,14 @@ def read_region_tables(
     return found
 
 
-def _read_files(
-    paths: list[Path],
-    keys: Sequence[str | None],
-    spelt: list[str],
-    columns: Sequence[str] | None,
-    ledger: Ledger,
+def _read_file(
+    path: Path, keys: Sequence[str | None], columns: Sequence[str], ledger: Ledger
 ) -> list[pd.DataFrame]:
     def has_features(header: list[str], _: list[str]) -> bool:
-        return any(map(is_region, header)) or bool(_asked_for(header, columns or ()))
+        return any(map(is_region, header)) or bool(_asked_for(header, columns))
 
-    # Several files may be stacked, and then their text as a whole shows the decimal mark.
-    as_numbers = partial(_measured, spelt=spelt) if len(paths) == 1 else None
-    tables = []
-    for path in paths:
-        if path.suffix.lower() == ".stats":
-            tables.append(_read_stats(path))
-        else:
-            tables += read_sheets(path, keys, ledger, has_features, as_numbers)
-    return tables
+    is_stats = path.suffix.lower() == ".stats"
+    return [_read_stats(path)] if is_stats else read_sheets(path, keys, ledger, has_features)
 
 
 def _joined(first: RegionTable, second: RegionTable) -> RegionTable:
@@ -413,9 +395,8 @@ def _joined(first: RegionTable, second: RegionTable) -> RegionTable:
 
 
 def _measured(names: list[str], spelt: list[str]) -> list[str]:
-    """Return the columns that may hold measurements. In an id or a category, 1.10 is not 1.1."""
-    usual = (*id_names(names), *VISIT_COLUMNS, *DATE_COLUMNS, *IMAGE_COLUMNS)
-    keys = set(map(simplify, [names[0], *spelt, *usual]))
+    """Return the columns that may hold measurements, unlike keys and those `spelt` in options."""
+    keys = set(map(simplify, (*spelt, *id_names(names), *VISIT_COLUMNS, *IMAGE_COLUMNS)))
     return [
         name
         for name in names

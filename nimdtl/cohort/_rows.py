@@ -58,7 +58,6 @@ def read_sheets(
     keys: Sequence[str | None],
     ledger: Ledger,
     is_part: Callable[[list[str], list[str]], bool],
-    as_numbers: Callable[[list[str]], list[str]] | None = None,
 ) -> list[pd.DataFrame]:
     """Read a file, or a workbook's sheets with ids whose header `is_part` beside the first's."""
     headers = sheet_headers(path)
@@ -66,10 +65,10 @@ def read_sheets(
     first = next(iter(usable.values()), [])
     read = [name for name in usable if is_part(usable[name], first)] or list(headers)[:1]
     if len(headers) < 2:
-        return [read_table(path, as_numbers)]
+        return [read_table(path)]
     unread = some_of(name for name in headers if name not in read) or "none"
     ledger.notes.append(f"Of a workbook's sheets, read: {some_of(read)}; not read: {unread}.")
-    return [read_table(path, None, name) for name in read]
+    return [read_table(path, name) for name in read]
 
 
 def _key_names(header: list[str], keys: Sequence[str | None]) -> set[str]:
@@ -149,11 +148,15 @@ def find_id_column(table: pd.DataFrame, preferred: str | None = None) -> str:
 def key_columns(
     table: pd.DataFrame, id_column: str | None, visit_column: str | None
 ) -> tuple[str, str | None]:
-    """Return the columns of ids and visits: those named, which must exist, or the usual ones."""
-    return (
-        require_column(table, id_column) if id_column else find_id_column(table),
-        require_column(table, visit_column) if visit_column else find_column(table, VISIT_COLUMNS),
-    )
+    """Return the columns of ids and visits: those named, if it has them, or the usual ones."""
+    visits = find_column(table, filter(None, [visit_column, *VISIT_COLUMNS]))
+    return find_id_column(table, id_column), visits
+
+
+def require_keys(tables: list[pd.DataFrame], keys: Sequence[str | None]) -> None:
+    """Refuse a column of ids or visits that was named, and that none of the tables has."""
+    for name in filter(None, keys if tables else ()):
+        require_column(next((one for one in tables if find_column(one, [name])), tables[0]), name)
 
 
 def identify_rows(
@@ -230,28 +233,16 @@ def dates_in(columns: pd.DataFrame) -> pd.Series:
     return pd.to_datetime(parts.where(parts["year"] < 2100), errors="coerce")
 
 
-def check_same_ids(participants: pd.DataFrame, ids: str, other: pd.DataFrame) -> None:
-    """Raise if a second table would be joined by numbers that may count records, not people."""
-    if not id_names(other.columns):
-        return
-    used = find_id_column(other, ids)
-    theirs = text_of(other, used)
-    is_guess = simplify(used) == "id" and not find_column(participants, ["RID"])
-    # The other columns that could have been used for this join.
-    rivals = [(participants, ids, find_column(participants, [used]))]
-    rivals += [(other, used, find_column(other, ["RID"]))] if is_guess else []
-    for table, chosen, rival in rivals:
-        if rival is None or simplify(rival) == simplify(chosen) or simplify(used) == "rid":
-            continue
-        mine, other_ids = text_of(table, chosen), text_of(table, rival)
-        listed = theirs if table is participants else text_of(participants, ids)
-        differing = mine != other_ids
-        if listed.isin(mine[differing]).any() and listed.isin(other_ids[differing]).any():
+def check_same_ids(first: pd.DataFrame, second: pd.DataFrame) -> None:
+    """Raise if a table's ids are numbers which, in the other table, may count records."""
+    for table, other in ((first, second), (second, first)):
+        own, theirs = find_id_column(table), find_id_column(other)
+        rival = find_column(table, [theirs])
+        if rival and not find_column(other, [own]) and simplify(rival) == "id":
             raise ValueError(
-                f"{source_of(table)} has the columns {chosen!r} and {rival!r}, and the ids of the "
-                "other table occur in both, for different people. Give the column of people one "
-                "name in both tables, such as participant_id, and name it with `id_column` "
-                "(--id-column)."
+                f"{source_of(table)} names people in {own!r}, but {source_of(other)} has only "
+                f"{theirs!r}, which may count records. If it names the people in both, give "
+                f"`id_column` (--id-column {theirs}). Otherwise add the column {own!r}."
             )
 
 

@@ -168,10 +168,10 @@ def _is_late(scan: Identity, baseline: Identity, later: set[str]) -> bool:
 
 def _may_be_late(visit: Identity, first: Identity) -> bool:
     """Judge by the dates or the coded months. Without them, any other visit may be late."""
-    if (gap := days_between(first, visit)) is not None:
+    # Screening comes before month 0, but is no earlier baseline.
+    gap = days_between(replace(first, days=max(round(days_in_study(first) or 0), 0)), visit)
+    if gap is not None:
         return gap > MAX_DAYS_APART
-    if (days := days_in_study(visit)) is not None:
-        return days - max(days_in_study(first) or 0, 0) > MAX_DAYS_APART
     return (visit.person, visit_key(visit.visit)) != (first.person, visit_key(first.visit))
 
 

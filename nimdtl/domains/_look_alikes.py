@@ -140,7 +140,7 @@ def _quartiles(values: Floats) -> Floats:
 
 
 def _without_sites(Z: NDArray[np.float32], sites: Rows) -> NDArray[np.float32]:
-    """Subtract each site's shrunken mean. The plain mean of two scans would erase their likeness."""
+    """Subtract each site's shrunken mean. The plain mean of two scans would erase all likeness."""
     if not 1 < np.unique(sites).size < len(sites):
         return Z
     by_site = pd.DataFrame(Z).groupby(sites)

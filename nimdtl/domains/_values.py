@@ -28,7 +28,7 @@ _AGE = Quantity(r"(nacc|pt)?ageb?|age (at ?\w+|(in )?y(ea)?rs)", ((1, 120), (600
 _SEX = Quantity(r"(pt|nacc)?(sex|gender)|m f|male|female", ((0, 2),))
 # mL, litres and mm³.
 _HEAD_SIZE = Quantity(
-    r"[es]?tiv|(nacc|e)?icv|head size|(estimated|segmented)? ?(total ?)?intra ?cranial( ?vol(ume)?)?",
+    r"[es]?tiv|(nacc|e)?icv|head size|(\w+ed ?)?(total ?)?intra ?cranial( ?vol(ume)?)?",
     ((500, 3000), (0.5, 3), (5e5, 3e6)),
 )
 AGE_SEX_AND_HEAD_SIZE = {"age": _AGE, "sex": _SEX, "head size": _HEAD_SIZE}
