@@ -15,7 +15,9 @@ COMBINED = "brain+clinical"
 CLINICAL_ONLY = "clinical-only"
 CONFOUNDS_ONLY = "confounds-only"
 ADDED_MODELS = (BRAIN_ONLY, COMBINED, CLINICAL_ONLY, CONFOUNDS_ONLY)
-SIGNATURE = "signature"
+SIGNATURE, NORMS = "signature", "norms"
+# The questions that are families of tests of their own.
+ADDED_VALUE, MODALITY = "added value", "modality"
 # In the ledger, the reasons of an external cohort begin with this.
 EXTERNAL_PREFIX = "external cohort: "
 
@@ -34,6 +36,7 @@ class ModelRole:
     is_tuned_baseline: bool = False
     features: Any = None
     modalities: tuple[str, ...] = ()
+    gives_ratios: bool = False
 
 
 @dataclass(repr=False, eq=False)
@@ -59,6 +62,7 @@ class Results:
     ledger: Any = None
     provenance: Provenance = field(default_factory=Provenance)
     notes: list[str] = field(default_factory=list)
+    unadjusted: list[str] = field(default_factory=list)
     validation: Self | None = None
     look_alikes: pd.DataFrame = field(default_factory=pd.DataFrame)
     confusion: pd.DataFrame = field(default_factory=pd.DataFrame)

@@ -54,7 +54,7 @@ from nimdtl._utils.feature_names import (
 )
 from nimdtl._utils.parameters import check_choice
 from nimdtl._utils.types import Floats
-from nimdtl.domains import Roles, as_labels, as_names, resolve_stages
+from nimdtl.domains import Roles, as_labels, as_names, names_a_site, resolve_stages
 from nimdtl.exceptions import UnseenSiteWarning
 
 __all__ = ["ComBat", "ConfoundRegressor", "adjusted"]
@@ -177,6 +177,9 @@ class ColumnAdjuster(Screened, TransformerMixin, BaseEstimator):
         # A clinical feature that is also a confound is not adjusted: it would become constant.
         named = set(map(_study_name, used + kept))
         spared = [n for n in numeric if modality_of(n) == CLINICAL and _study_name(n) in named]
+        keep = getattr(self, "keep", None)
+        if keep is not None:
+            spared += [*keep, *(name for name in numeric if modality_of(name) == CLINICAL)]
         untouched = {
             *used,
             *kept,
@@ -184,7 +187,9 @@ class ColumnAdjuster(Screened, TransformerMixin, BaseEstimator):
             *(n for n in numeric if modality_of(n) in (CONFOUND, SITE)),
         }
         self.features_ = [name for name in numeric if name not in untouched]
-        self.columns_out_ = [name for name in X.columns.tolist() if name not in used]
+        self.columns_out_ = [
+            name for name in X.columns.tolist() if name not in used or name in spared
+        ]
         return take_columns(X, self.features_).to_numpy(float, na_value=np.nan)
 
     def _adjust(self, values: Floats, table: pd.DataFrame) -> Floats:
@@ -303,6 +308,8 @@ class ComBat(ColumnAdjuster):
     unseen : {"error", "keep"}, default="error"
         For a row whose site was not in training, or is empty though none was there: refuse it, or
         leave it as it is. Its site's effect is never estimated from the other rows in the call.
+    keep : list of str, optional
+        If given, these columns and all that are named ``clinical__…`` pass through unchanged.
 
     Attributes
     ----------
@@ -323,7 +330,10 @@ class ComBat(ColumnAdjuster):
     [4.15, 4.85, 4.15, 4.85]
     """
 
-    def __init__(self, site: str = "site", covariates: Any = None, unseen: str = "error") -> None:
+    def __init__(
+        self, site: str = "site", covariates: Any = None, unseen: str = "error", keep: Any = None
+    ) -> None:
+        self.keep = keep
         self.site = site
         self.covariates = covariates
         self.unseen = unseen
@@ -407,6 +417,9 @@ class ConfoundRegressor(ColumnAdjuster):
     reference : {"all", "healthiest"}, default="all"
         The rows from which the effect is estimated: all, with the diagnosis in the model, or those
         of the healthiest stage. Both preserve the disease's effect. Without `y`, all rows are used.
+    keep : list of str, optional
+        If given, these columns and all that are named ``clinical__…`` pass through unchanged. A
+        confound among them is not dropped.
 
     Attributes
     ----------
@@ -423,7 +436,10 @@ class ConfoundRegressor(ColumnAdjuster):
     [3.88, 3.88, 3.88, 3.88, 3.08]
     """
 
-    def __init__(self, confounds: Any, stages: Any = None, reference: str = "all") -> None:
+    def __init__(
+        self, confounds: Any, stages: Any = None, reference: str = "all", keep: Any = None
+    ) -> None:
+        self.keep = keep
         self.confounds = confounds
         self.stages = stages
         self.reference = reference
@@ -458,27 +474,27 @@ class ConfoundRegressor(ColumnAdjuster):
 class CategoryCoder(ColumnAdjuster):
     """Replace each of these columns by one of 0 and 1 for each of its categories but the first.
 
-    The new columns are named like ``clinical__sex=m``. A gap stays a gap.
+    The new columns are named like ``clinical__sex=m``. A gap stays a gap. The `covariates`
+    become clinical features too, as numbers or as categories.
     """
 
-    def __init__(self, categorical: Any) -> None:
+    def __init__(self, categorical: Any, covariates: Any = None) -> None:
         self.categorical = categorical
+        self.covariates = covariates
 
     def _learn(self, X: Any, y: Any) -> None:
-        names = as_names(self.categorical)
-        self._start_fit(X, names, [])
-        levels = pd.DataFrame({name: level_names(X[name]) for name in names}, dtype="category")
-        self.coding_ = Coding.fit(levels)
+        names, covariates = as_names(self.categorical), as_names(self.covariates)
+        self._start_fit(X, names + covariates, [])
+        clinical = {_study_name(n) for n in X if modality_of(n) == CLINICAL or n in names}
+        columns = {name: pd.Categorical(level_names(X[name])) for name in names}
+        columns |= {n: X[n].array for n in covariates if _study_name(n) not in clinical}
+        self.coding_ = Coding.fit(pd.DataFrame(columns))
 
     def _adjust(self, values: Floats, table: pd.DataFrame) -> Floats:
         return values
 
     def _indicators(self) -> list[str]:
-        return [
-            feature_name(CLINICAL, f"{without_modality(name, CLINICAL)}={level}")
-            for name, levels in self.coding_.levels.items()
-            for level in (levels or [])[1:]
-        ]
+        return [feature_name(CLINICAL, without_modality(n, CLINICAL)) for n in self.coding_.names]
 
     def _transform(self, X: Any) -> pd.DataFrame:
         others = super()._transform(X)
@@ -490,17 +506,22 @@ class CategoryCoder(ColumnAdjuster):
         return pd.Index([*super().get_feature_names_out(), *self._indicators()], object).to_numpy()
 
 
-def adjustments(confounds: Any, site: Any, categorical: Any) -> list[tuple[str, ColumnAdjuster]]:
-    """The named steps that remove the site and then the confounds, and code clinical categories."""
-    roles = Roles.named(confounds, site)
-    names, site = list(roles.confounds), roles.site
+def adjustments(estimator: Any, roles: Roles, categorical: Any) -> list[tuple[str, ColumnAdjuster]]:
+    """The named steps that remove the site and then the confounds, and code clinical categories.
+
+    An estimator that `uses_confounds` gets them as features, and its clinical columns unadjusted.
+    """
+    names, keep, predictors = list(roles.confounds), None, None
+    if getattr(estimator, "uses_confounds", False):
+        predictors = [name for name in names if not names_a_site(name)]
+        keep = [*predictors, *roles.clinical]
     steps: list[tuple[str, ColumnAdjuster]] = []
-    if site is not None:
-        steps.append(("combat", ComBat(site, covariates=names)))
+    if roles.site is not None:
+        steps.append(("combat", ComBat(roles.site, covariates=names, keep=keep)))
     if names:
-        steps.append(("confounds", ConfoundRegressor(names)))
-    if as_names(categorical):
-        steps.append(("categories", CategoryCoder(as_names(categorical))))
+        steps.append(("confounds", ConfoundRegressor(names, keep=keep)))
+    if as_names(categorical) or predictors:
+        steps.append(("categories", CategoryCoder(as_names(categorical), predictors)))
     return steps
 
 
@@ -628,7 +649,11 @@ def adjusted(
     >>> list(adjusted(StageTransferClassifier(), ["age", "sex"], "site").named_steps)
     ['combat', 'confounds', 'model']
     """
-    steps = adjustments(confounds, site, categorical)
+    return _adjusted(estimator, Roles.named(confounds, site), categorical)
+
+
+def _adjusted(estimator: Any, roles: Roles, categorical: Any) -> Any:
+    steps = adjustments(estimator, roles, categorical)
     return AdjustedPipeline([*steps, ("model", estimator)]) if steps else estimator
 
 
@@ -642,7 +667,7 @@ def adjusted_for(estimator: Any, roles: Roles, table: pd.DataFrame) -> Any:
     if any(isinstance(part, ColumnTransformer | CategoryCoder) for part in parts_of(estimator)):
         text = []
     if not require_all_or_none(estimator, roles):
-        return adjusted(estimator, list(roles.confounds), roles.site, text)
+        return _adjusted(estimator, roles, text)
     if text and isinstance(estimator, AdjustedPipeline):
         coded = adjusted(estimator[-1], categorical=text)
         return AdjustedPipeline([*estimator.steps[:-1], *coded.steps])

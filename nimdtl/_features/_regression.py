@@ -120,6 +120,15 @@ class Coding:
         mean, sd = mean_and_sd(cls(levels, np.zeros(1), np.ones(1)).unscaled(table))
         return cls(levels, mean, np.where(sd > 0, sd, np.inf))
 
+    @property
+    def names(self) -> list[Any]:
+        """Those of the coded columns, such as ``age`` and ``sex=m``."""
+        return [
+            coded
+            for name, levels in self.levels.items()
+            for coded in ([name] if levels is None else [f"{name}={one}" for one in levels[1:]])
+        ]
+
     def unscaled(self, table: pd.DataFrame) -> Floats:
         """Numbers as they are, and a column of 0 and 1 for each category but the first."""
         columns = [np.empty((len(table), 0))]

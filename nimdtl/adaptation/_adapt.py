@@ -261,7 +261,7 @@ def _limits(
         )
     if task.is_timed:
         limits.append("A model of time to conversion is not recalibrated on local outcomes.")
-    elif not labels:
+    elif task.has_outcome and not labels:
         limits.append(
             f"Recalibration needs {MIN_PEOPLE_OF_A_CLASS} people on each side of {task.target}, "
             f"and there are {len(sides[0])} and {len(sides[1])}."

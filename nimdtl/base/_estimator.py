@@ -177,6 +177,7 @@ class CohortEstimator(BaseEstimator):
     __metadata_request__fit: ClassVar = {"groups": True}
     _max_rows: ClassVar[int] = 50_000
     _max_features: ClassVar[int] = 10_000
+    _build_domains: ClassVar[Any] = Domains.build
 
     target: Any
     stages: Any
@@ -220,7 +221,7 @@ class CohortEstimator(BaseEstimator):
             )
         # Validation drops the order of a Categorical.
         ordered = isinstance(getattr(y, "dtype", None), pd.CategoricalDtype)
-        domains = Domains.build(y if ordered else labels, target, stages, auxiliary, people)
+        domains = self._build_domains(y if ordered else labels, target, stages, auxiliary, people)
         if people is None:
             refuse_unnamed_repeats(features)
         # scikit-learn records column names only if they are strings, and regions may be numbered.

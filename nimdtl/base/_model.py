@@ -3,9 +3,12 @@
 import warnings
 from collections import Counter
 from copy import copy
+from dataclasses import replace
+from itertools import compress
 from typing import Any, Self
 
 import pandas as pd
+from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
 from nimdtl._features import (
@@ -54,7 +57,8 @@ class CohortModel(OuterModel, CohortEstimator):
         self.screen_ = self.norms_ = None
         roles, known = roles or Roles(), Provenance.of(self.measure)
         clinical = [name for name, measure in known.measures.items() if measure == CLINICAL]
-        steps = adjustments(roles.confounds, roles.site, clinical_categories(X, clinical))
+        roles = replace(roles, clinical=tuple(clinical))
+        steps = adjustments(self, roles, clinical_categories(X, clinical))
         self.adjustments_ = [step for _, step in steps]
         with one_blas_thread():
             X = fit_adjustments(self.adjustments_, X, y)
@@ -92,11 +96,23 @@ class CohortModel(OuterModel, CohortEstimator):
     def _names(self) -> list[Any]:
         return self.columns_in_ or list(range(self.n_features_in_))
 
+    def _part(self, estimator: Any, kept: Mask) -> Any:
+        """A copy of a model or selector, ready to learn from the kept, represented columns."""
+        part = clone(estimator)
+        part.n_features_in_ = int(kept.sum())
+        part.representation_ = self.representation_.take(kept)
+        part.measure = self.measure
+        part.measures_ = list(compress(self.measures_, kept))
+        part.columns_in_ = list(compress(self._names(), kept))
+        if hasattr(self, "feature_names_in_"):
+            part.feature_names_in_ = self.feature_names_in_[kept]
+        return part
+
     def _signature_weights(self, signature: Any, X: Floats, domains: Domains) -> Floats:
         """A signature's weights on the transformed features. Their score rises with the disease."""
         chosen, known = chosen_signature(signature, domains.diagnoses), Provenance.of(self.measure)
         is_declined = chosen is None and signature is not None
-        if is_declined and has_signature(self._names(), self.standardizer_.mean, known):
+        if is_declined and has_signature(self._names(), self.representation_.centre, known):
             warnings.warn(
                 f"{list(domains.diagnoses)} are not known as stages of Alzheimer's disease, so its "
                 "signature is not used. Give `signature` (--signature) as alzheimer, or as none.",

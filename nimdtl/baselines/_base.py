@@ -3,11 +3,10 @@
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import compress, product
+from itertools import product
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 
 from nimdtl._solvers.logistic import fit_logistic
 from nimdtl._utils.parameters import check_positive
@@ -95,18 +94,6 @@ class Baseline(CohortClassifier):
     """A comparison method."""
 
     auxiliary: Any
-
-    def _part(self, estimator: Any, kept: Mask) -> Any:
-        """A copy of a model or selector, ready to learn from the kept columns of z-scores."""
-        part = clone(estimator)
-        part.n_features_in_ = int(kept.sum())
-        part.representation_ = self.representation_.take(kept)
-        part.measure = self.measure
-        part.measures_ = list(compress(self.measures_, kept))
-        part.columns_in_ = list(compress(self._names(), kept))
-        if hasattr(self, "feature_names_in_"):
-            part.feature_names_in_ = self.feature_names_in_[kept]
-        return part
 
 
 class TunedBaseline(Baseline):

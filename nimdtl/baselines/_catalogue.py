@@ -6,6 +6,8 @@ from difflib import get_close_matches
 from functools import partial
 from typing import Any
 
+from nimdtl._results import CLINICAL_ONLY, COMBINED, NORMS
+from nimdtl.baselines._clinical import ClinicalClassifier, ClinicalSurvival
 from nimdtl.baselines._domain_adaptation import (
     FLDAClassifier,
     IWClassifier,
@@ -24,6 +26,7 @@ from nimdtl.baselines._linear import (
     TargetOnlySurvival,
 )
 from nimdtl.baselines._mkl import MKLClassifier
+from nimdtl.baselines._normative import NormativeModel
 from nimdtl.baselines._restricted import RestrictedClassifier
 from nimdtl.classifiers import (
     MDTCClassifier,
@@ -205,6 +208,17 @@ MODELS = {
     "gram": _mkl("gram", "weighted by the radius-margin ratio (GRAM; Lauriola et al. 2017)"),
 }
 
+_CLINICAL = "the clinical columns and confounds"
+# These need more than regions, or have no target, so they are not among `MODEL_NAMES`.
+_OTHER_MODELS = {
+    CLINICAL_ONLY: ModelInfo(ClinicalClassifier, f"logistic regression on {_CLINICAL}"),
+    COMBINED: ModelInfo(
+        lambda: ClinicalClassifier(estimator=StageTransferClassifier()),
+        f"logistic regression on {_CLINICAL}, and on the held-out score of stage transfer",
+    ),
+    NORMS: ModelInfo(NormativeModel, "the norms of controls"),
+}
+
 # The models that these names stand for where the outcome is the time to conversion.
 SURVIVAL_MODELS = {
     "stage": ModelInfo(
@@ -216,6 +230,11 @@ SURVIVAL_MODELS = {
         TargetOnlySurvival, "a tuned ridge Cox model of the people at risk alone"
     ),
     "signature": ModelInfo(SignatureSurvival, MODELS["signature"].description),
+    CLINICAL_ONLY: ModelInfo(ClinicalSurvival, f"a Cox model of {_CLINICAL}"),
+    COMBINED: ModelInfo(
+        lambda: ClinicalSurvival(estimator=StageTransferSurvival()),
+        f"a Cox model of {_CLINICAL}, and of the held-out score of stage transfer",
+    ),
 }
 
 MODEL_SETS = {
@@ -257,26 +276,18 @@ PAPERS_METHODS = {
 MODEL_NAMES = tuple(MODELS)
 
 
-def _needs_a_comparison() -> Any:
-    raise ValueError(
-        "'clinical-only' is a baseline of `compare` and `nimdtl evaluate`, which give it the "
-        "cohort's clinical columns and confounds. To fit a model of those columns, give them as "
-        "the only features of 'logistic'."
-    )
-
-
 def _parse(name: str) -> tuple[ModelInfo, list[str]]:
-    if name == "clinical-only":
-        description = "logistic regression on every column that is not brain"
-        return ModelInfo(_needs_a_comparison, description), []
+    if name in _OTHER_MODELS:
+        return _OTHER_MODELS[name], []
     model, at, suffix = name.partition("@")
     if model in MODEL_SETS:
         raise ValueError(f"{model!r} is a set of models. `expand_names` gives their names.")
     if model not in MODELS:
-        close = get_close_matches(model.lower(), [*MODELS, *MODEL_SETS], n=1)
+        close = get_close_matches(model.lower(), [*MODELS, *_OTHER_MODELS, *MODEL_SETS], n=1)
         raise ValueError(
             f"There is no model {model!r}. {f'Did you mean {close[0]!r}? ' if close else ''}"
-            f"The models are {', '.join(MODELS)}; the sets are {', '.join(MODEL_SETS)}."
+            f"The models are {', '.join(MODELS | _OTHER_MODELS)}; the sets are "
+            f"{', '.join(MODEL_SETS)}."
         )
     modalities = suffix.split("+") if at else []
     if "" in modalities or "@" in suffix:
@@ -298,7 +309,8 @@ def make_model(
     Parameters
     ----------
     name : str
-        One of `MODEL_NAMES`. A suffix like ``@gm`` or ``@gm+fdg`` keeps only those modalities.
+        One of `MODEL_NAMES`, "brain+clinical", "clinical-only" or "norms". A suffix like ``@gm``
+        or ``@gm+fdg`` keeps only those modalities.
     target : (negative, positive), optional
         Each side is a diagnosis, or a list of diagnoses to pool. Optional if `y` has two classes.
     stages : list, optional
@@ -306,7 +318,8 @@ def make_model(
     random_state : int, default=0
         For the models that have one.
     at_risk : label or list of labels, optional
-        In place of `target`, for the time to conversion: "stage", "target-only" or "signature".
+        In place of `target`, for the time to conversion: with "stage", "target-only", "signature"
+        or a clinical model.
     **params : dict
         Further parameters of the model's class.
 
@@ -325,13 +338,13 @@ def make_model(
     if at_risk is not None and name not in SURVIVAL_MODELS:
         raise ValueError(
             f"The model {name!r} does not predict the time to conversion. Those that do are "
-            f"{', '.join(SURVIVAL_MODELS)}, and in a comparison clinical-only."
+            f"{', '.join(SURVIVAL_MODELS)}."
         )
     model = (info if at_risk is None else SURVIVAL_MODELS[name]).build()
     if "random_state" in model.get_params():
         model.set_params(random_state=random_state)
     task = {"target": target} if at_risk is None else {"at_risk": at_risk}
-    model.set_params(**task, stages=stages, **params)
+    model.set_params(**({} if name == NORMS else task), stages=stages, **params)
     if not modalities and info.task is None:
         return model
     return RestrictedClassifier(

@@ -23,6 +23,11 @@ MODELS = """models:
   target-only  baseline: ridge regression on the target's two diagnoses
   pooled       baseline: ridge regression on all stages, pooled into two classes
   signature    baseline: the published Alzheimer's signature, with no fitted weights
+With --confounds or --clinical:
+  brain+clinical  a regression on those columns and on the score of stage
+  clinical-only   the same without imaging
+For `fit` on controls alone:
+  norms        each region's z-score, and that of the signature
 The papers' other methods are listed in the manual, under "Comparison methods"."""
 _READING = (
     *("id_column", "visit_column", "volume_ids", "complete", "distinct_ids", "labels_for"),
@@ -212,7 +217,7 @@ def print_opening(
 ) -> bool:
     """Print how the study was read, and return whether the run stops there (--dry-run)."""
     print(cohort if external is None else f"{cohort}\nExternal: {external}", flush=True)
-    if "target" in args:
+    if "target" in args and getattr(args, "model", None) != "norms":
         from nimdtl.cohort import describe_task
 
         print(describe_task(cohort, cohort.task(args.target, args.stages)), flush=True)

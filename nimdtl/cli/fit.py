@@ -15,7 +15,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     _study.add_sources(parser)
     group = _study.add_task(parser)
     group.add_argument(
-        "--model", "--models", default="stage", metavar="NAME", help="see below (default: stage)"
+        "--model",
+        "--models",
+        metavar="NAME",
+        help="see below (default: stage; for a time to conversion with confounds, brain+clinical)",
     )
     add_seed(group)
     _study.add_masking(parser)
@@ -23,11 +26,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from nimdtl._records import find_column, read_table
+    from nimdtl.workflows import default_model, fit_cohort
+
+    if (args.model, args.diagnosis) == ("norms", "diagnosis"):
+        # Without that column, everyone is a control.
+        args.diagnosis = find_column(read_table(args.participants), [args.diagnosis])
     cohort = _study.read_study(args)
     if _study.print_opening(args, cohort):
         return
-    from nimdtl.workflows import fit_cohort
-
-    _, fitted_on = fit_cohort(cohort, args.out, model=args.model, **_study.learning(args, cohort))
+    model = args.model or default_model(cohort)
+    _, fitted_on = fit_cohort(cohort, args.out, model=model, **_study.learning(args, cohort))
     _study.print_changes(cohort, fitted_on)
-    print(f"Wrote the {args.model} model to {args.out}")
+    print(f"Wrote the {model} model to {args.out}")

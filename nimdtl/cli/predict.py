@@ -79,7 +79,7 @@ def run(args: argparse.Namespace) -> int:
             answer = f"refused: {refused[key]}" if key in refused else _line(row, task)
             print(f"{_who(key)}  {answer}")
     if args.pages:
-        print(f"Wrote a page for each row to {args.pages}", file=stream)
+        print(f"Wrote a page for each person to {args.pages}", file=stream)
     if refused.empty:
         return _SOME_REFUSED * ("conflicting rows" in cohort.ledger["reason"].to_numpy())
     where = " The column `refused` says why." if args.out else ""
@@ -103,6 +103,8 @@ def _equals(probability: float) -> str:
 def _line(row: Any, task: Any) -> str:
     pairs = zip(row.filter(like="region_").dropna(), row.filter(like="effect_"), strict=False)
     drivers = ", ".join(f"{region} {effect:+.2f}" for region, effect in pairs)
+    if not task.has_outcome:
+        return f"signature z = {row['signature_z']:+.2f}  {drivers}"
     if task.is_timed:
         by_month = row.filter(like="probability_").items()
         risks = "  ".join(

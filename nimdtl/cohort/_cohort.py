@@ -221,6 +221,8 @@ class Cohort:
         The measure of each region whose file states it.
     unusual : DataFrame
         After `extract`, by modality: how a scan's position or smoothness is unusual, or ``""``.
+    participants : DataFrame
+        Each row's cells in the participants table. No model reads them.
 
     Examples
     --------
@@ -257,6 +259,7 @@ class Cohort:
     time_columns: tuple[str, ...] = ()
     measures: dict[str, str] = field(default_factory=dict)
     unusual: pd.DataFrame = field(default_factory=pd.DataFrame)
+    participants: pd.DataFrame = field(default_factory=pd.DataFrame)
 
     @property
     def outcome(self) -> Any:

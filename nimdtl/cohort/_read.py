@@ -211,6 +211,7 @@ class Assembly:
                 if name in table.measures
             },
             follow_up=stated_follow_up(self.table, diagnosis, [v.row for v in self.visits], index),
+            participants=self.table.reindex([v.row for v in self.visits]).set_axis(index),
             volumes=volumes,
             ledger=self.ledger.to_frame(),
             notes=self.ledger.notes,

@@ -17,6 +17,7 @@ from nimdtl.decoding._base import BaseDecoder as BaseDecoder
 from nimdtl.decoding._base import fit_masker as fit_masker
 from nimdtl.decoding._base import resolve_signature_images as resolve_signature_images
 from nimdtl.decoding._base import roles_beside_scans as roles_beside_scans
+from nimdtl.decoding._decoder import NormativeDecoder as NormativeDecoder
 
 __all__ = [
     "Decoder",

@@ -411,6 +411,18 @@ class StageTransferDecoder(Decoder):
         return find_attribute(self.estimator_, "shares_")
 
 
+class NormativeDecoder(BaseDecoder):
+    """A `NormativeModel` on a masker's regions, as `fit_cohort` makes it."""
+
+    def __init__(self, masker: Any, estimator: Any, covariates: Any = None) -> None:
+        self.masker = masker
+        self.estimator = estimator
+        self.covariates = covariates
+
+    def _note_task(self, model: Any, y: Any) -> tuple[Mask, Any]:
+        return find_attribute(model, "target_").signs(y) != 0, None
+
+
 class SurvivalDecoder(BaseDecoder):
     """Any nimdtl model of time to conversion, on a masker's regions.
 

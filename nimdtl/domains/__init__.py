@@ -33,6 +33,7 @@ from nimdtl.domains._task import MIN_EVENTS_OF_A_STUDY as MIN_EVENTS_OF_A_STUDY
 from nimdtl.domains._task import Classification as Classification
 from nimdtl.domains._task import Conversion as Conversion
 from nimdtl.domains._task import FollowUp as FollowUp
+from nimdtl.domains._task import Normative as Normative
 from nimdtl.domains._task import Task as Task
 from nimdtl.domains._task import check_follow_up as check_follow_up
 from nimdtl.domains._task import class_name as class_name

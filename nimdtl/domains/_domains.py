@@ -105,6 +105,14 @@ class Domains:
             return replace(domains, auxiliary={rule: domains._derived(rule) for rule in rules})
         return replace(domains, auxiliary=dict.fromkeys(rules, domains._given(auxiliary, stages)))
 
+    @classmethod
+    def of_controls(cls, y: Any, _: Any, stages: Any, __: Any, groups: Any) -> "Domains":
+        """The same for a model of norms, whose target has only one side: the healthiest stage."""
+        label, found = pd.factorize(as_labels(y))
+        order = resolve_stages(y, stages) if len(found) > 1 else [as_pool(found)]
+        person = person_codes(groups, label.size)
+        return cls(label, person, as_pool(found), order, Contrast(order[0], ()), {}, order[0])
+
     def _people_in(self, task: Contrast) -> int:
         return min(count_people(self.signs(task), self.person))
 

@@ -1,4 +1,4 @@
-"""What is predicted: one of two classes, or the time to conversion.
+"""What is predicted: one of two classes, the time to conversion, or the distance from controls.
 
 A cohort, a fitted model and a comparison each have one of these. Other code asks it, and not the
 data or the model, which kind of outcome there is.
@@ -228,6 +228,7 @@ class Classification:
     column: Any = None
 
     is_timed: ClassVar[bool] = False
+    has_outcome: ClassVar[bool] = True
     measure: ClassVar[str] = "auc"
 
     @classmethod
@@ -338,4 +339,18 @@ class Conversion(Classification):
         return by_month | {"hazard_ratio": np.exp(score)}
 
 
-Task = Classification | Conversion
+@dataclass(frozen=True)
+class Normative(Classification):
+    """To compare people with the controls, who are the only side of `target`."""
+
+    has_outcome: ClassVar[bool] = False
+
+    def check_options(self, prevalence: Any, months: Any) -> None:
+        if prevalence is not None or months is not None:
+            raise ValueError("Norms give no probability. Leave out `prevalence` and `months`.")
+
+    def columns(self, model: Any, score: Floats, prevalence: Any, months: Any) -> dict[str, Any]:
+        return {"signature_z": score if model.signature_ else np.nan * score}
+
+
+Task = Classification | Conversion | Normative

@@ -1,37 +1,39 @@
 """The models of a comparison, ready to be fitted on any rows, and the pairs that are tested."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from sklearn.compose import ColumnTransformer
+from sklearn.base import clone
 
 from nimdtl._features import (
+    Provenance,
     Standardizer,
     columns_named,
-    parts_of,
     roles_of,
+    steps_of,
     with_provenance,
     with_signature,
 )
 from nimdtl._results import (
     ADDED_MODELS,
+    ADDED_VALUE,
     BRAIN_ONLY,
     CLINICAL_ONLY,
     COMBINED,
     CONFOUNDS_ONLY,
+    MODALITY,
     SIGNATURE,
-    ModelRole,
 )
-from nimdtl._utils.feature_names import CLINICAL
-from nimdtl._utils.types import Mask
+from nimdtl._utils.feature_names import CLINICAL, modality_columns
+from nimdtl._utils.types import Floats
 from nimdtl.base import CohortModel
-from nimdtl.confounds import adjusted_for
+from nimdtl.baselines import as_numbers, clinical_table
+from nimdtl.confounds import ColumnAdjuster, adjusted_for
 from nimdtl.decoding import resolve_signature_images
-from nimdtl.domains import Roles
-from nimdtl.evaluation._clinical_model import ClinicalCox, ClinicalModel
+from nimdtl.domains import Roles, names_a_site
 from nimdtl.evaluation._folds import Candidate
 from nimdtl.evaluation._inputs import Input
 from nimdtl.evaluation._models import build_model, role_of, under_cohort_rules
@@ -53,6 +55,7 @@ def plan_tests(
     identical: dict[str, str],
     added_value: dict[str, Any] | None,
     reference: str | None,
+    without: dict[str, str],
 ) -> list[Pair]:
     """The tests of the `listed` models, and of the rest of `names`, which the comparison added."""
     main = listed[0]
@@ -66,7 +69,7 @@ def plan_tests(
     questions: dict[frozenset[str], tuple[str, str]] = {}
 
     def ask(first: str, second: str, question: str) -> None:
-        family = "secondary" if questions else "main"
+        family = "secondary" if "main" in dict(questions.values()) else "main"
         questions.setdefault(frozenset((first, second)), (family, question))
 
     _, at, modalities = main.partition("@")
@@ -78,13 +81,16 @@ def plan_tests(
         ask(main, others[0], "main")
     if added_value is not None:
         clinical = added_value["clinical"]
-        ask(added_value["both"], clinical, "added value")
-        pairs += [(added_value[key], clinical) for key in ("both", "brain")]
+        questions[frozenset((added_value["both"], clinical))] = ADDED_VALUE, ADDED_VALUE
+        pairs = [(added_value["both"], clinical), *pairs, (added_value["brain"], clinical)]
     if SIGNATURE in rivals:
         # The signature reads no clinical score, so a model that does is no fair comparison.
         brain = main if added_value is None else added_value["brain"]
         ask(brain, SIGNATURE, "signature")
         pairs.append((brain, SIGNATURE))
+    for name in without.values():
+        questions[frozenset((main, name))] = MODALITY, MODALITY
+        pairs.append((main, name))
     lead = main if reference is None else reference
     baselines = [CONFOUNDS_ONLY, *([added_value["clinical"]] if added_value else [])]
     pairs += [(lead, name) for name in baselines if name in names and name != lead]
@@ -95,110 +101,124 @@ def plan_tests(
     return list(planned.values())
 
 
-_PLAIN_MODELS = {
-    CONFOUNDS_ONLY: "the confounding variables alone",
-    CLINICAL_ONLY: "all non-imaging variables",
-    COMBINED: "the imaging model's held-out score and all other variables",
-}
-
-
 class Lineup(NamedTuple):
     """All models, the copies among them, those that show what the brain adds, and the tests.
 
-    The rows that are `complete` have every clinical column, confound and site.
+    `covariates` are the clinical columns, confounds and site as numbers. `without` names the main
+    model without each modality.
     """
 
     candidates: list[Candidate]
     identical: dict[str, str]
     added_value: dict[str, Any] | None
+    without: dict[str, str]
     pairs: list[Pair]
-    complete: Mask
+    covariates: Floats
+
+
+@dataclass(frozen=True)
+class Builder:
+    """Makes a name or an estimator ready for the folds of one study."""
+
+    study: Study
+    seed: int
+    signature: Any
+
+    def candidate(self, name: str, given: Any, source: Input, *, added: bool = False) -> Candidate:
+        table, study, roles = source.table, self.study, source.roles.over(source.table)
+        model = build_model(given, study, self.seed)
+        role = role_of(name, model, study.task, table)
+        with_provenance(with_signature(model, self.signature), source.provenance)
+        if source.masker is not None:
+            resolve_signature_images(model, source.masker)
+        _require_numbers(name, model, table, roles)
+        if study.task.stages is None and getattr(model, "uses_confounds", False):
+            model.auxiliary = ()  # The caller's own models may need no order of the stages.
+        has_gaps = bool(table.isna().to_numpy().any())
+        model = under_cohort_rules(
+            name, adjusted_for(model, roles, table), study, self.seed, has_gaps
+        )
+        scores = table[_clinical(table, _with_own(roles, model))].select_dtypes("number")
+        regions = [] if added else source.regions
+        return Candidate(name, model, role, _for_fitting(table), regions, list(scores), added)
+
+    def plain(self, name: str, table: pd.DataFrame) -> Candidate:
+        """A regression on a table of numbers that are all clinical."""
+        source = Input(table, [], None, [], Provenance(), Roles())
+        return self.candidate(name, CLINICAL_ONLY, source, added=True)
+
+    def brain_of(self, main: Candidate) -> Any:
+        """The main model's classifier, if it can score the regions within another, or `stage`."""
+        *steps, last = steps_of(main.model)
+        last = last.estimator if getattr(last, "uses_confounds", False) else last
+        is_plain = isinstance(last, CohortModel) and getattr(last, "task", None) is None
+        is_plain &= CLINICAL not in columns_named(last, "modalities")
+        if is_plain and all(isinstance(step, ColumnAdjuster) for step in steps):
+            return clone(last)
+        return build_model("stage", self.study, self.seed)
 
 
 def make_candidates(
     listed: dict[str, Any],
     inputs: dict[str, Input],
-    roles: Roles,
-    study: Study,
-    seed: int,
+    builder: Builder,
     reference: str | None,
-    signature: Any,
+    by_modality: bool,
 ) -> Lineup:
-    """The caller's models with confound adjustment, and then the clinical baselines."""
-    tables: dict[int, tuple[Any, bool]] = {}
-    for table in (one.table for one in inputs.values()):
-        if id(table) not in tables:
-            _check_values(table.drop(columns=list(roles.nuisance)), study)
-            tables[id(table)] = _for_fitting(table), bool(table.isna().any(axis=None))
-
-    def ready(name: str, given: Any, table: pd.DataFrame, source: Input) -> Any:
-        model, has_gaps = build_model(given, study, seed), tables[id(source.table)][1]
-        with_provenance(with_signature(model, signature), source.provenance)
-        if source.masker is not None:
-            resolve_signature_images(model, source.masker)
-        _require_numbers(name, model, table, source.roles)
-        return under_cohort_rules(
-            name, adjusted_for(model, source.roles, table), study, seed, has_gaps
-        )
-
-    def plain(name: str, table: pd.DataFrame, columns: list[Any], **brain: Any) -> Candidate:
-        numbers = [one for one in table[columns].select_dtypes("number") if one != with_own.site]
-        categories = [one for one in columns if one not in numbers]
-        kind = ClinicalCox if study.task.is_timed else ClinicalModel
-        model = kind(next(iter(study.task.settings.values())), numbers, categories, **brain)
-        role = ModelRole(
-            f"{kind.method} on {_PLAIN_MODELS[name if name in ADDED_MODELS else CLINICAL_ONLY]}"
-        )
-        return Candidate(name, model, role, table if brain else table[columns], [])
-
-    candidates = {}
-    for name, one in inputs.items():
-        if listed[name] != CLINICAL_ONLY:
-            table, model = tables[id(one.table)][0], ready(name, listed[name], one.table, one)
-            scores = one.table[_clinical(one.table, _with_own(one.roles, model))]
-            numbers = scores.select_dtypes("number")
-            role = role_of(name, build_model(listed[name], study, seed), study.task, one.table)
-            candidates[name] = Candidate(name, model, role, table, one.regions, list(numbers))
+    """The caller's models with confound adjustment, and then those that the comparison adds."""
+    study = builder.study
+    for one in {id(one.table): one for one in inputs.values()}.values():
+        _check_values(one.table.drop(columns=list(one.roles.nuisance)), study)
+    candidates = {
+        name: builder.candidate(name, listed[name], one)
+        for name, one in inputs.items()
+        if listed[name] != CLINICAL_ONLY
+    }
     main = next(iter(candidates or inputs))
     source, table = inputs[main], inputs[main].table
-    with_own = _with_own(source.roles, candidates[main].model) if candidates else source.roles
-    clinical = _clinical(table, with_own)
-    others = [*clinical, *with_own.nuisance]
-    for name in [name for name in inputs if name not in candidates]:
-        if not others:
-            raise ValueError(
-                f"The model {CLINICAL_ONLY!r} needs clinical columns or confounds. Name them in "
-                "`clinical` (--clinical) or `confounds` (--confounds)."
-            )
-        candidates[name] = plain(name, table, others)
+    roles = _with_own(source.roles, candidates[main].model) if candidates else source.roles
+    roles = replace(roles, clinical=tuple(_clinical(table, roles)))
+    sites = table[[name for name in roles.nuisance if name == roles.site or names_a_site(name)]]
+    others = as_numbers(clinical_table(table, roles), sites[[]])
+    for name in inputs.keys() - candidates.keys():
+        candidates[name] = builder.plain(name, others)
 
-    added, added_value = [], None
-    if others and inputs[main].regions and listed[main] != CLINICAL_ONLY:
-        # A model that picks clinical columns by their names cannot do without them.
-        method = "stage" if clinical and _picks_columns(candidates[main].model) else main
-        regions = table.drop(columns=clinical)
-        brain = ready(BRAIN_ONLY, listed[main] if method == main else method, regions, source)
-        if clinical:
-            role = ModelRole(f"“{method}” without the clinical columns")
-            added.append(Candidate(BRAIN_ONLY, brain, role, regions, []))
-        added.append(plain(COMBINED, table, others, brain=brain, hidden=clinical))
+    added, added_value, without = [], None, {}
+    has_brain = bool(source.regions) and listed[main] != CLINICAL_ONLY
+    if has_brain and others.shape[1]:
+        brain, source = builder.brain_of(candidates[main]), replace(source, roles=roles)
+        is_combined = listed[main] == COMBINED
+        if roles.clinical or is_combined:
+            regions = replace(source, table=table.drop(columns=list(roles.clinical)))
+            added.append(builder.candidate(BRAIN_ONLY, brain, regions, added=True))
+        if listed.get(COMBINED) != COMBINED:
+            both = build_model(COMBINED, study, builder.seed)
+            both.set_params(estimator=brain, auxiliary=getattr(brain, "auxiliary", None))
+            added.append(builder.candidate(COMBINED, both, source, added=True))
         if listed.get(CLINICAL_ONLY) != CLINICAL_ONLY:
-            added.append(plain(CLINICAL_ONLY, table, others))
+            added.append(builder.plain(CLINICAL_ONLY, others))
         added_value = {
             "clinical": CLINICAL_ONLY,
-            "brain": BRAIN_ONLY if clinical else main,
+            "brain": BRAIN_ONLY if roles.clinical or is_combined else main,
             "both": COMBINED,
-            "columns": others,
-            "brain_model": method,
+            "columns": [name for name in (*roles.clinical, *roles.nuisance) if name not in sites],
         }
-    if roles.nuisance:
-        added.append(plain(CONFOUNDS_ONLY, table, list(roles.nuisance)))
+    if source.roles.nuisance:
+        confounds = clinical_table(table, replace(roles, clinical=()))
+        added.append(builder.plain(CONFOUNDS_ONLY, as_numbers(confounds, sites)))
+    modalities = modality_columns(source.regions, len(source.regions))
+    if by_modality and has_brain and len(modalities) > 1 and not candidates[main].role.modalities:
+        for modality, places in modalities.items():
+            rest = replace(source, table=table.drop(columns=[source.regions[k] for k in places]))
+            without[modality] = f"{main} without {modality}"
+            added.append(builder.candidate(without[modality], listed[main], rest, added=True))
     if taken := [one.name for one in added if one.name in inputs]:
         raise ValueError(f"The name {taken[0]!r} is reserved for a baseline. Choose another.")
     everyone = [*(candidates[name] for name in inputs), *added]
     identical, names = _identical(everyone, listed, study), [one.name for one in everyone]
-    pairs = plan_tests(list(listed), names, identical, added_value, reference)
-    return Lineup(everyone, identical, added_value, pairs, table[others].notna().to_numpy().all(1))
+    pairs = plan_tests(list(listed), names, identical, added_value, reference, without)
+    covariates = as_numbers(others, sites).to_numpy(float)
+    return Lineup(everyone, identical, added_value, without, pairs, covariates)
 
 
 def _with_own(roles: Roles, model: Any) -> Roles:
@@ -213,11 +233,6 @@ def _clinical(table: pd.DataFrame, roles: Roles) -> list[Any]:
     return [column for column in table if column in named and column not in roles.nuisance]
 
 
-def _picks_columns(model: Any) -> bool:
-    by_name = any(isinstance(part, ColumnTransformer) for part in parts_of(model))
-    return by_name or CLINICAL in columns_named(model, "modalities")
-
-
 def _identical(candidates: list[Candidate], listed: dict[str, Any], study: Study) -> dict[str, str]:
     """Models that must give the same results as an earlier one on this cohort, and that one."""
     first: dict[Any, str] = {}
@@ -225,7 +240,7 @@ def _identical(candidates: list[Candidate], listed: dict[str, Any], study: Study
     for one in candidates:
         given = listed.get(one.name)
         key: Any = id(one)
-        if isinstance(one.model, ClinicalModel) and one.model.brain is None:
+        if one.name in (CLINICAL_ONLY, CONFOUNDS_ONLY) or given == CLINICAL_ONLY:
             key = tuple(one.columns)
         elif isinstance(given, str):
             method, _, modalities = given.partition("@")

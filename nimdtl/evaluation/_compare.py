@@ -4,18 +4,19 @@ from dataclasses import replace
 from numbers import Integral
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 from sklearn.utils import check_random_state, check_scalar
 
 from nimdtl._features import Provenance
-from nimdtl._results import BRAIN_ONLY
 from nimdtl._utils.files import PathLike
 from nimdtl._utils.types import Floats
 from nimdtl.base import describe_features
 from nimdtl.cohort import Cohort, roles_in, with_follow_up
 from nimdtl.domains import Roles
 from nimdtl.evaluation._adaptation import adaptation_table
-from nimdtl.evaluation._candidates import Lineup, make_candidates
+from nimdtl.evaluation._added_value import added_value_p
+from nimdtl.evaluation._candidates import Builder, Lineup, make_candidates
 from nimdtl.evaluation._folds import Setup
 from nimdtl.evaluation._inputs import Entry, Input, find_sources, read_inputs
 from nimdtl.evaluation._jobs import (
@@ -32,12 +33,12 @@ from nimdtl.evaluation._result import Comparison, noting_warnings
 from nimdtl.evaluation._statistics import FoldStatistics
 from nimdtl.evaluation._study import Study, read_study
 from nimdtl.evaluation._tables import (
-    clinical_table,
     cohort_fields,
     permutation_table,
     region_table,
     run_settings,
     settings_of,
+    weight_table,
 )
 
 # A confound with this few values, such as sex, also defines subgroups.
@@ -68,6 +69,7 @@ def compare(
     measure: Any = None,
     signature: Any = "auto",
     reference: str | None = None,
+    by_modality: bool = False,
     prevalence: float | None = None,
     specificity: float = 0.9,
     n_permutations: int = 0,
@@ -137,6 +139,8 @@ def compare(
         For each model that has left its own `signature` at "auto".
     reference : str, optional
         Test this model against each other one, instead of all pairs: fewer tests to correct for.
+    by_modality : bool, default=False
+        Also test the main model without each of its modalities, to show what each adds.
     prevalence : float, optional
         The share of positives where the model is to be used, for the predictive values and the
         decision curve. By default that among the tested scans.
@@ -206,7 +210,9 @@ def compare(
         protocol = Protocol.choose(cv, n_repeats, seed, study)
     setup = Setup(study, outcome, protocol, protocol.splits(study))
     check_splits(setup.splits, study, protocol)
-    lineup = make_candidates(listed, inputs, roles, study, seed, reference, signature)
+    lineup = make_candidates(
+        listed, inputs, Builder(study, seed, signature), reference, by_modality
+    )
     fits = run_fits(lineup, setup, n_permutations, store, n_jobs, verbose)
 
     result = _results(lineup, setup, fits, inputs, roles, reference)
@@ -236,14 +242,19 @@ def _results(
     """Gather the tables of a finished comparison."""
     first, (study, outcome, _, splits) = next(iter(inputs.values())), setup
     own, measure = first.cohorts[0], study.task.measure
-    added = [one for one in lineup.candidates if one.name == BRAIN_ONLY]
-    inputs = {one.name: replace(first, table=one.table) for one in added} | inputs
+    added = [one for one in lineup.candidates if one.added]
+    inputs = inputs | {one.name: replace(first, table=pd.DataFrame(one.table)) for one in added}
     variables = {
         name: first.table[name]
         for name in roles.nuisance
         if name == roles.site or first.table[name].nunique() <= _MAX_SUBGROUPS
     }
-    statistics = FoldStatistics(setup, fits.outputs)
+    p_value = np.nan
+    if names := lineup.added_value:
+        both = fits.refits[names["both"]].model, inputs[names["both"]].table
+        score = fits.outputs[names["brain"]][0]["score"]
+        p_value = added_value_p(study, lineup.covariates, *both, score)
+    statistics = FoldStatistics(setup, fits.outputs, p_value)
     settings = {
         "diagnosis": getattr(own.y, "name", None),
         "n_permutations": len(next(iter(fits.null_aucs.values()))),
@@ -255,7 +266,7 @@ def _results(
         **cohort_fields(first.cohorts, setup),
         regions=region_table(lineup.candidates, fits, inputs, roles, study),
         permutations=permutation_table(fits, measure),
-        clinical_weights=clinical_table(fits),
+        clinical_weights=weight_table(fits),
         models={name: refit.model for name, refit in fits.refits.items()},
         features=first.table,
         task=study.task,

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,11 +12,17 @@ from joblib import parallel_config
 from numpy.typing import NDArray
 from sklearn.base import clone
 
-from nimdtl._features import final_step, fit_with_people, plain_score, positive_score, walk
+from nimdtl._features import (
+    classifier_in,
+    final_step,
+    fit_with_people,
+    plain_score,
+    positive_score,
+    walk,
+)
 from nimdtl._results import ModelRole
 from nimdtl._utils.types import Floats, Mask, Rows
 from nimdtl.base import region_effects, take_rows
-from nimdtl.evaluation._clinical_model import ClinicalModel
 from nimdtl.evaluation._outcomes import Outcome
 from nimdtl.evaluation._protocols import Protocol, Split
 from nimdtl.evaluation._study import Study
@@ -86,19 +92,23 @@ class Refit(NamedTuple):
 
     model: Any
     effects: pd.DataFrame | None
-    clinical_weights: pd.Series | None
+    clinical_weights: pd.DataFrame | None
 
 
 @dataclass(frozen=True)
 class Candidate:
-    """An unfitted model of the whole cohort, with the table that it reads."""
+    """An unfitted model of the whole cohort, with the table that it reads.
+
+    One that the comparison `added` reads a part of the columns, which may leave a row empty.
+    """
 
     name: str
     model: Any
     role: ModelRole
     table: pd.DataFrame | NDArray[Any]
     regions: list[Any]
-    clinical: list[Any] = field(default_factory=list)
+    clinical: list[Any]
+    added: bool
 
     @property
     def columns(self) -> NDArray[Any]:
@@ -134,15 +144,15 @@ class Candidate:
         """Fit on everyone outside an external cohort."""
         rows = np.flatnonzero(~study.external)
         with self.named_in_errors("the fit on everyone"):
-            model = self.fit(study, rows, screened=False)
-            if isinstance(model, ClinicalModel):
-                return Refit(model, None, model.weights_)
+            ratios = self.role.gives_ratios
+            model = self.fit(study, rows, screened=self.added and not ratios)
             X, in_target = take_rows(self.table, rows), study.signs[rows] != 0
             effects, others = (
                 region_effects(model, X, in_target, regions=columns) if columns else None
-                for columns in (self.regions, self.clinical)
+                for columns in (self.regions, [] if ratios else self.clinical)
             )
-            return Refit(model, effects, None if others is None else others["weight"])
+            others = None if others is None else others[["weight"]]
+            return Refit(model, effects, classifier_in(model).ratios_ if ratios else others)
 
     def fit(self, study: Study, rows: Rows, *, screened: bool = True) -> Any:
         """A fold needs no screen or norms of its own, unlike a model that will see new rows."""

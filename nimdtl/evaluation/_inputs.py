@@ -58,10 +58,7 @@ class Input:
     masker: Any
     cohorts: list[Cohort]
     provenance: Provenance
-
-    @property
-    def roles(self) -> Roles:
-        return replace(self.cohorts[0].roles, regions=())
+    roles: Roles
 
 
 class Source(NamedTuple):
@@ -131,7 +128,8 @@ def read_inputs(
             known = own.provenance | stated
             table = _screened(measured, known)
             numbers = measured[0].regions.select_dtypes("number")
-            read[id(cohorts)] = Input(table, numbers.columns.tolist(), masker, measured, known)
+            roles = replace(own.roles, regions=())
+            read[id(cohorts)] = Input(table, list(numbers), masker, measured, known, roles)
         # Models share one table where they can, so that workers get it once.
         whole = read[id(cohorts)]
         inputs[name] = replace(whole, table=whole.table.drop(columns=skipped)) if skipped else whole

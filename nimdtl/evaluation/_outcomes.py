@@ -11,18 +11,18 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.special import expit, logit
+from scipy.special import expit, logit, stdtrit
 
 from nimdtl._features import find_attribute, positive_class
 from nimdtl._utils.parameters import check_number
 from nimdtl._utils.types import Floats, Mask, Rows
 from nimdtl.base import CohortClassifier, held_out_log_odds
 from nimdtl.domains import FollowUp
-from nimdtl.evaluation._clinical_model import ClinicalModel
 from nimdtl.evaluation._study import Study
 from nimdtl.exceptions import StudyDesignWarning
 from nimdtl.metrics import (
     METRICS,
+    Z_95,
     CensoredSet,
     Estimate,
     HeldOutSet,
@@ -36,7 +36,16 @@ from nimdtl.metrics import (
 
 Intervals = dict[str, tuple[float, float, float]]
 
-_HALF_BY_CHANCE = ("auc", "c_index", "balanced_accuracy")
+_RANKINGS = ("auc", "c_index")
+_HALF_BY_CHANCE = (*_RANKINGS, "balanced_accuracy")
+_FEW_PEOPLE = 20
+
+
+def inflation(estimate: Estimate, share: float) -> float:
+    """The factor on a variance. One from few people is uncertain, as Student's t allows for."""
+    if estimate.n_people >= _FEW_PEOPLE:
+        return 1 + share
+    return (1 + share) * (stdtrit(max(estimate.n_people - 1, 1), 0.975) / Z_95) ** 2
 
 
 def intervals(estimates: Mapping[str, Estimate], share: float) -> Intervals:
@@ -45,7 +54,8 @@ def intervals(estimates: Mapping[str, Estimate], share: float) -> Intervals:
     for name, estimate in estimates.items():
         if name.startswith("miscalibration"):  # Used in paired tests only.
             continue
-        low, high = interval_of(name.partition("_")[0], estimate, 1 + share)
+        widening = inflation(estimate, share) if name.startswith(_RANKINGS) else 1 + share
+        low, high = interval_of(name.partition("_")[0], estimate, widening)
         if name.startswith(_HALF_BY_CHANCE) and share > 0.5 and high < 0.5:
             # Without signal, cross-validation is biased below 0.5: removing a person moves
             # their class's training mean away from them. New people would score at chance.
@@ -103,8 +113,7 @@ class BinaryOutcome:
         predicted, risk = _decisions(model, X, score)
         shift = logit(positive.mean()) - logit(find_attribute(model, "prior_"))
         # A model scores its own training rows too well, and would seem more specific than it is.
-        is_clinical = isinstance(model, ClinicalModel)
-        unseen = model.left_out_log_odds_ if is_clinical else held_out_log_odds(model)
+        unseen = held_out_log_odds(model)
         reference = (training_score if unseen is None else unseen)[~positive]
         return {
             "predicted": predicted,
@@ -194,7 +203,7 @@ def _decisions(model: Any, X: Any, score: Floats) -> tuple[Mask, Floats]:
     """Whether the model predicts the positive side, and its probability of it, if it has one."""
     positive = positive_class(model)
     second = bool(model.classes_[1] == positive)
-    if isinstance(model, CohortClassifier | ClinicalModel):
+    if isinstance(model, CohortClassifier):
         # The score is the log-odds: checking a wide table twice more would take as long as a fit.
         return score > 0 if second else score >= 0, expit(score)
     if not hasattr(model, "predict_proba"):

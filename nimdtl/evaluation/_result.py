@@ -35,7 +35,6 @@ _NAMES = (
     *(f"{name}.tsv" for name in (*TABLES, *TABLES_IF_ANY, "validation", "ledger")),
     "run.json",
     "report.html",
-    "maps/maps.png",
     *RESULT_MAPS,
     COHORT_MAPS,
 )
@@ -87,8 +86,9 @@ class Comparison(Results):
     comparisons : DataFrame
         ``model_a``, ``model_b``, ``auc_difference`` (a minus b), its interval ``low`` and
         ``high``, ``z``, ``p_value``, and ``p_adjusted`` by Holm's method within the test's
-        ``family``: "main" (one test), "secondary" or "exploratory". ``question`` names those that
-        are prespecified: "transfer" (or else "main"), "added value" and "signature".
+        ``family``: "main" (one test), "added value" (one permutation test, without ``z``),
+        "modality", "secondary" or "exploratory". ``question`` names those that every run plans:
+        "transfer" (or else "main"), "added value", "modality" and "signature".
     subgroups : DataFrame
         The summary per ``model``, ``variable`` and ``level``, with ``n_negative`` and
         ``n_positive`` people and the counts of `confusion`, for the site and for confounds such
@@ -98,7 +98,8 @@ class Comparison(Results):
         ``support`` of the model fitted on everyone, and ``selection_frequency`` over all folds.
         ``cohort_effect`` is the positive minus the negative class, in standard deviations between
         people, after confounds and site; it uses no model or prior. It and the pattern have 95%
-        intervals in ``*_low`` and ``*_high``. Confounds, site and clinical scores have no line.
+        intervals in ``*_low`` and ``*_high``. ``cohort_effect_p_fdr`` is ``cohort_effect_p`` after
+        Benjamini and Hochberg's correction. Confounds, site and clinical scores have no line.
     permutations : DataFrame
         The ``auc`` per ``model`` and ``permutation``, if there were any.
     models : dict
@@ -125,6 +126,9 @@ class Comparison(Results):
         The measure of each column, and how its scans were made.
     notes : list of str
         Remarks on the data, for the report.
+    unadjusted : list of str
+        Columns of age, sex, head size or site in the participants table that were not named, and
+        differ between the classes at p < 0.01.
     validation : Comparison or None
         Under the 80/10/10 protocol, the same results on the validation people.
     look_alikes : DataFrame
@@ -139,7 +143,8 @@ class Comparison(Results):
         acting on the model, and that of acting on everyone, ``treat_all``.
     clinical_weights : DataFrame
         Per ``model`` and ``column`` that is not a region: the ``weight`` per standard deviation, or
-        per category, of the model fitted on everyone.
+        per category, of the model fitted on everyone. The clinical models also have the odds or
+        hazard ``ratio`` for a rise of ``per``, with ``ratio_low`` and ``ratio_high``.
     quality : DataFrame
         Which scans are outlying or cut off, as in `nimdtl.cohort.Cohort.quality`.
     follow_up : DataFrame

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nimdtl._results import CLINICAL_ONLY
+from nimdtl._results import ADDED_VALUE, CLINICAL_ONLY
 from nimdtl._utils.types import Floats, Mask, Rows
 from nimdtl.evaluation._candidates import Lineup
 from nimdtl.evaluation._folds import Setup
-from nimdtl.evaluation._outcomes import Predictions, interval_columns, intervals
+from nimdtl.evaluation._outcomes import Predictions, inflation, interval_columns, intervals
 from nimdtl.metrics import Estimate, adjust_p_values, paired_difference, training_shares
 
 # The first folds keep the scores of their training rows, to estimate a model's stability.
@@ -25,6 +25,7 @@ class FoldStatistics:
 
     setup: Setup
     fold_outputs: dict[str, list[Predictions]]
+    added_value_p: float
     on_validation: bool = False
 
     def tables(self, lineup: Lineup, variables: Mapping[Any, pd.Series]) -> dict[str, pd.DataFrame]:
@@ -50,7 +51,7 @@ class FoldStatistics:
         return pd.DataFrame(rows, pd.Index(list(self.fold_outputs), name="model"))
 
     def folds(self) -> pd.DataFrame:
-        person, splits = self.setup.study.person, self.setup.splits
+        person, splits = self.setup.study.named, self.setup.splits
         about: dict[str, Any] = {
             "repeat": [split.repeat for split in splits],
             "fold": [split.fold for split in splits],
@@ -81,22 +82,27 @@ class FoldStatistics:
     def comparisons(self, lineup: Lineup, metric: str) -> pd.DataFrame:
         """Paired tests, corrected within each family. A model's copy adds no test."""
         names, identical = list(self.fold_outputs), lineup.identical
-        pairs, tests = [], []
+        pairs, tests, complete = [], [], ~np.isnan(lineup.covariates[self._rows]).any(axis=1)
         for pair in lineup.pairs:
             # Where a score is missing, the clinical model can only guess, and any other would win.
-            rows = lineup.complete[self._rows] | (CLINICAL_ONLY not in pair[:2])
+            rows = complete | (CLINICAL_ONLY not in pair[:2])
             first, second = (self._estimates_of(name, rows).get(metric) for name in pair[:2])
             if first and second and np.isfinite(first.value):
                 share = self._shares[names.index(pair.first), names.index(pair.second)]
                 pairs.append(pair)
-                tests.append(paired_difference(first, second, 1 + share))
+                tests.append(paired_difference(first, second, inflation(first, share)))
         columns = [f"{metric}_difference", "low", "high", "z", "p_value"]
         found = pd.DataFrame(tests, columns=columns, dtype=float)
         about = pd.DataFrame(pairs, columns=["model_a", "model_b", "family", "question"])
+        if metric == self.setup.study.task.measure:
+            found.loc[about["question"] == ADDED_VALUE, ["z", "p_value"]] = (
+                np.nan,
+                self.added_value_p,
+            )
         runs = [(one.family, *(identical.get(name, name) for name in one[:2])) for one in pairs]
         p_values = pd.Series(dict(zip(runs, found["p_value"], strict=True)), dtype=float)
-        adjusted = p_values.groupby(level=0).transform(adjust_p_values)
-        found["p_adjusted"] = adjusted.loc[runs].to_numpy()
+        adjusted = p_values.dropna().groupby(level=0).transform(adjust_p_values)
+        found["p_adjusted"] = [adjusted.get(run, np.nan) for run in runs]
         return pd.concat([about.iloc[:, :2], found, about.iloc[:, 2:]], axis=1)
 
     def further_comparisons(self, lineup: Lineup) -> pd.DataFrame:

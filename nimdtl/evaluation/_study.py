@@ -131,7 +131,10 @@ def read_study(cohorts: list[Cohort], target: Any, stages: Any) -> Study:
     if task.is_timed:
         both = pd.concat([one.outcome for one in cohorts]).assign(diagnosis=diagnosis)
         strata = np.concatenate([task.strata(one.outcome) for one in cohorts])
-        study = replace(study, diagnosis=strata, follow_up=FollowUp.read(both, task.diagnoses))
+        follow_up = FollowUp.read(both, task.diagnoses)
+        # Someone who was never seen again is neither tested nor counted as stable.
+        strata = np.where(follow_up.months == 0, "not followed", strata)
+        study = replace(study, diagnosis=strata, follow_up=follow_up)
     return study
 
 

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import linalg, special
+from scipy import linalg, special, stats
 
-from nimdtl._features import Coding, Provenance, gap_patterns
+from nimdtl._features import Coding, Provenance, first_scans, gap_patterns
+from nimdtl._records import simplify, text_of
 from nimdtl._results import EXTERNAL_PREFIX
 from nimdtl._utils.feature_names import CLINICAL, without_modality
 from nimdtl._utils.files import without_folder
@@ -17,7 +18,7 @@ from nimdtl._utils.types import Floats
 from nimdtl._utils.warnings import ExternalNote
 from nimdtl.base import pattern_intervals
 from nimdtl.cohort import Cohort
-from nimdtl.domains import Roles
+from nimdtl.domains import Roles, age_sex_or_head_size, names_a_site, person_codes
 from nimdtl.evaluation._candidates import Lineup
 from nimdtl.evaluation._folds import Candidate, Setup
 from nimdtl.evaluation._inputs import Input
@@ -26,12 +27,14 @@ from nimdtl.evaluation._protocols import pairs_compared, site_record
 from nimdtl.evaluation._study import Study
 
 _ROUNDING = 1e-8
+# Several columns are tested, and a false alarm would stand in the report's first lines.
+_IMBALANCE = 0.01
 
 
 def cohort_effects(
     regions: pd.DataFrame, positive: Any, people: Any, confounds: pd.DataFrame, site: Any = None
 ) -> pd.DataFrame:
-    """Each region's standardised difference, positive minus negative, with a 95% interval.
+    """Each region's standardised difference, positive minus negative, with interval and p-values.
 
     It is the class's coefficient in a regression on class, confounds and site, over the residual
     standard deviation. Each person is one row, the mean of their scans that have the region. The
@@ -43,19 +46,21 @@ def cohort_effects(
     design = np.column_stack([*columns, positive])
     values = regions.to_numpy(float, na_value=np.nan)
     patterns, which = gap_patterns(np.isnan(values).T)
-    found = np.full((values.shape[1], 3), np.nan)
+    found = np.full((values.shape[1], 5), np.nan)
     for number, gaps in enumerate(patterns):
         rows, places = ~gaps, which == number
         if rows.any():
             both = np.hstack([design[rows], values[np.ix_(rows, places)]])
             means = pd.DataFrame(both).groupby(np.asarray(people)[rows]).mean().to_numpy()
-            found[places] = _differences(*np.hsplit(means, [design.shape[1]]))
-    names = ["cohort_effect", "cohort_effect_low", "cohort_effect_high"]
+            found[places, :4] = _differences(*np.hsplit(means, [design.shape[1]]))
+    tested = ~np.isnan(found[:, 3])
+    found[tested, 4] = stats.false_discovery_control(found[tested, 3])
+    names = [f"cohort_effect{end}" for end in ("", "_low", "_high", "_p", "_p_fdr")]
     return pd.DataFrame(found, regions.columns, names)
 
 
 def _differences(design: Floats, values: Floats) -> Any:
-    """The effect of the design's last column on each column of values, and its interval's ends."""
+    """The effect of the design's last column on each column of values, its interval and p-value."""
     basis = linalg.orth(design[:, :-1])
     side = design[:, -1] - basis @ (basis.T @ design[:, -1])
     df = len(design) - basis.shape[1] - 1
@@ -74,10 +79,38 @@ def _differences(design: Floats, values: Floats) -> Any:
     # Variances can differ by class and site: use HC2, with Satterthwaite's degrees of freedom.
     weights = contrast**2 / np.where(alone, np.inf, 1 - leverage)
     squares = weights**2 @ (1 - 2 * leverage) + np.sum(((basis.T * weights) @ basis) ** 2)
-    quantile = special.stdtrit((contrast @ contrast) ** 2 / squares, 0.975)
+    df_robust, variance = (contrast @ contrast) ** 2 / squares, weights @ residuals**2 / spread**2
     # The second term is the uncertainty of the standard deviation.
-    half = quantile * np.sqrt(weights @ residuals**2 / spread**2 + effect**2 / (2 * df))
-    return np.column_stack([effect, effect - half, effect + half])
+    half = special.stdtrit(df_robust, 0.975) * np.sqrt(variance + effect**2 / (2 * df))
+    p_value = 2 * special.stdtr(df_robust, -np.abs(effect) / np.sqrt(variance))
+    return np.column_stack([effect, effect - half, effect + half, p_value])
+
+
+def unadjusted_differences(cohort: Cohort, signs: Any) -> list[str]:
+    """Columns of age, sex, head size or site that were not named, but differ between the sides."""
+    named = {
+        simplify(without_modality(n, CLINICAL)) for n in (*cohort.clinical, *cohort.covariates)
+    }
+    allowed = {None, *map(age_sex_or_head_size, named), "site" if cohort.site else None}
+    rows, found = first_scans(signs != 0, person_codes(cohort.groups, len(cohort))), []
+    for name in cohort.participants:
+        kind = "site" if names_a_site(name) else age_sex_or_head_size(name)
+        if kind in allowed or simplify(name) in named:
+            continue
+        cells = text_of(cohort.participants, name).str.lower().iloc[rows]
+        values = cells.mask(cells == "")
+        if kind not in ("site", "sex"):
+            values = pd.to_numeric(cells.str.replace(",", "."), errors="coerce")
+        values, side = values.dropna().to_numpy(), signs[rows][values.notna()]
+        if len(set(side)) < 2:
+            continue
+        if kind in ("site", "sex"):
+            test = stats.chi2_contingency(pd.crosstab(values, side))
+        else:
+            test = stats.mannwhitneyu(values[side > 0], values[side < 0])
+        if test.pvalue < _IMBALANCE:
+            found.append(str(name))
+    return found
 
 
 def cohort_fields(cohorts: list[Cohort], setup: Setup) -> dict[str, Any]:
@@ -96,6 +129,7 @@ def cohort_fields(cohorts: list[Cohort], setup: Setup) -> dict[str, Any]:
         quality = [part.assign(external=place > 0) for place, part in enumerate(quality)]
     notes = [ExternalNote(f"External cohort. {note}") for one in others for note in one.notes]
     return {
+        "unadjusted": unadjusted_differences(own, study.signs[: len(own)]),
         "cohort": pd.DataFrame(rows | {"external": study.external, "tested": tested}),
         "ledger": pd.concat([own.ledger, *ledgers], ignore_index=True),
         "quality": pd.concat(quality, ignore_index=True),
@@ -110,10 +144,10 @@ def region_table(
 ) -> pd.DataFrame:
     """Each model's effects by region with their intervals, and the cohort's own effects."""
     own = ~study.external
-    target, people = study.signs[own] != 0, study.person[own]
+    target, people = study.signs[own] != 0, study.named[own]
     positive = (study.signs > 0 if study.follow_up is None else study.follow_up.event)[own][target]
     columns = ["model", "region", "weight", "pattern", "support", "selection_frequency"]
-    tables = []
+    tables, of_cohort = [], {}
     for one in candidates:
         model, effects, _ = fits.refits[one.name]
         if effects is None:
@@ -122,27 +156,27 @@ def region_table(
         table = effects.assign(selection_frequency=pd.Series(kept, one.columns), model=one.name)
         table = table.reset_index()
         X = inputs[one.name].table[own]
-        rows = X[target]
-        sites = None if roles.site is None else rows[roles.site]
-        confounds = rows[list(roles.confounds)]
-        more = (
-            pattern_intervals(model, X, target, people, effects["pattern"]),
-            cohort_effects(rows[effects.index], positive, people[target], confounds, sites),
-        )
+        if (key := id(inputs[one.name].table)) not in of_cohort:
+            rows = X[target]
+            nuisance = rows[list(roles.confounds)], None if roles.site is None else rows[roles.site]
+            of_cohort[key] = cohort_effects(
+                rows[effects.index], positive, people[target], *nuisance
+            )
+        more = pattern_intervals(model, X, target, people, effects["pattern"]), of_cohort[key]
         table = table[[*columns, *table.columns.difference(columns)]]
         tables.append(pd.concat([table, *(part.set_axis(table.index) for part in more)], axis=1))
     return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=columns)
 
 
-def clinical_table(fits: Fits) -> pd.DataFrame:
+def weight_table(fits: Fits) -> pd.DataFrame:
     """Each model's weights of the columns that are not brain regions."""
-    records = [
-        (name, without_modality(column, CLINICAL), weight)
-        for name, refit in fits.refits.items()
-        if refit.clinical_weights is not None
-        for column, weight in refit.clinical_weights.items()
+    tables = [
+        weights.assign(model=name, column=[without_modality(k, CLINICAL) for k in weights.index])
+        for name, (*_, weights) in fits.refits.items()
+        if weights is not None
     ]
-    return pd.DataFrame(records, columns=["model", "column", "weight"])
+    columns = ["model", "column", "weight", "per", "ratio", "ratio_low", "ratio_high"]
+    return pd.concat(tables or [pd.DataFrame()], ignore_index=True).reindex(columns=columns)
 
 
 def permutation_table(fits: Fits, measure: str) -> pd.DataFrame:
@@ -174,6 +208,7 @@ def run_settings(setup: Setup, lineup: Lineup, roles: Roles, **more: Any) -> dic
         "clinical": list(roles.clinical),
         "identical": lineup.identical,
         "added_value": lineup.added_value,
+        "without_modality": lineup.without,
         **more,
         "models": {one.name: settings_of(one.model) for one in lineup.candidates},
         "versions": dict(versions()),

@@ -266,6 +266,7 @@ _AUXILIARY = {"task.auxiliary": Field("auxiliary_", each(a(Contrast)))}
 _SUPPORT = {"columns.selected": Field("support_", array("b", "features"))}
 _SEARCH = _AUXILIARY | _SUPPORT | {"summaries.candidates": Field("candidates_", a(pd.DataFrame))}
 _MDTC = _SEARCH | {"summaries.auxiliary_weights": Field("auxiliary_weights_", floats("tasks"))}
+_RATIOS = {"summaries.ratios": Field("ratios_", a(pd.DataFrame))}
 _RIDGE = {"summaries.alpha": Field("alpha_", number)}
 _TUNED = {"summaries.best_params": Field("best_params_", a(dict))}
 _SELECTOR = _ON_COHORT | _SUPPORT
@@ -360,6 +361,7 @@ KINDS = {
     "stage decoder": _decoder(decoding.StageTransferDecoder, "confounds", "site"),
     "mdtl decoder": _decoder(decoding.MDTLDecoder, "confounds", "site"),
     "ot decoder": _decoder(decoding.OTTransferDecoder, "confounds", "site"),
+    "normative decoder": _decoder(decoding.NormativeDecoder, "estimator"),
     "survival decoder": _decoder(decoding.SurvivalDecoder, "estimator"),
     "stage survival decoder": _decoder(decoding.StageTransferSurvivalDecoder, "confounds", "site"),
     # Adjustments
@@ -477,7 +479,10 @@ KINDS = {
         _TUNED | {"summaries.kernel_weights": Field("kernel_weights_", a(dict), sometimes=True)},
     ),
     "restricted": _classifier(baselines.RestrictedClassifier, _SUPPORT),
+    "clinical": _classifier(baselines.ClinicalClassifier, _RATIOS),
+    "normative": Kind(baselines.NormativeModel, _MODEL, (), model_settings, _scores_a_row),
     # Time to conversion
+    "clinical survival": _survival(baselines.ClinicalSurvival, _RATIOS),
     "hazard": Kind(
         Hazard,
         _named(months=floats("conversions"), cumulative=floats("conversions"), last=number),

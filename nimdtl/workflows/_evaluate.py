@@ -1,5 +1,6 @@
 """From a cohort to a folder of results."""
 
+import shutil
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -55,8 +56,8 @@ def evaluate_cohort(
         From `nimdtl.cohort.read_cohort`. Its confounds and site are removed inside each fold.
         If it has times, the models predict the time to conversion.
     out : path
-        A folder. Features and finished folds are kept in its ``cache``, from which a run that was
-        stopped resumes.
+        A folder. Features and finished folds are kept in a hidden folder there until the run
+        succeeds, so a run that was stopped resumes.
     target, stages, models : optional
         As in `compare`. Labels may be spelt in any case, and numbers given as text.
     external : Cohort, optional
@@ -106,8 +107,10 @@ def evaluate_cohort(
         results_folder(out, overwrite=overwrite, inputs=inputs) as outputs,
         dask_cluster(scheduler),
     ):
-        clear_drafts(out / "cache")
-        memory = out / "cache" / "features" if cache is None else cache
+        # What a stopped run leaves here, the same command resumes from.
+        temporary = out / ".nimdtl-cache"
+        clear_drafts(temporary)
+        memory = temporary if cache is None else cache
         reading = {"memory": memory, "n_jobs": n_jobs, "verbose": verbose}
         given = [cohort, external]
         with recorded_warnings() as found:
@@ -130,13 +133,14 @@ def evaluate_cohort(
             **task.settings,
             external=external,
             atlas=atlas,
-            checkpoint=out / "cache" / "folds",
+            checkpoint=temporary / "folds",
             n_jobs=n_jobs,
             verbose=verbose,
-            **protocol,
+            **{"by_modality": True} | protocol,
         )
         result.masker = masker
         result.notes += notes_of_warnings(found, given)
         result.settings |= settings_of({"masker": masker, **(record or {})})
         write_results(result, outputs, figure_format)
+        shutil.rmtree(temporary, ignore_errors=True)
     return result

@@ -3,14 +3,17 @@
 from dataclasses import replace
 from typing import Any
 
+import pandas as pd
+
 from nimdtl._features import classifier_in, structure_of, with_provenance, with_signature
 from nimdtl._records import write_table
+from nimdtl._results import CLINICAL_ONLY, COMBINED, NORMS
 from nimdtl._utils.files import PathLike
 from nimdtl.base import describe_features
-from nimdtl.baselines import make_model
+from nimdtl.baselines import clinical_table, make_model
 from nimdtl.cohort import Cohort, write_record
 from nimdtl.confounds import adjusted_for
-from nimdtl.decoding import RegionDecoder, SurvivalDecoder
+from nimdtl.decoding import NormativeDecoder, RegionDecoder, SurvivalDecoder
 from nimdtl.persistence import save_model
 from nimdtl.workflows._inputs import fitted_masker, measured
 from nimdtl.workflows._outputs import files_read, single_output
@@ -83,13 +86,25 @@ def extract_cohort(
     return cohort
 
 
+def default_model(cohort: Cohort) -> str:
+    """The model that `fit_cohort` fits unless it is told another."""
+    has_confounds = clinical_table(cohort.table, replace(cohort.roles, clinical=())).shape[1]
+    return COMBINED if cohort.times is not None and has_confounds else "stage"
+
+
+def _without_brain(cohort: Cohort) -> Cohort:
+    features, nothing = clinical_table(cohort.table, cohort.roles), cohort.scans[[]]
+    emptied = {"scans": nothing, "covariates": nothing, "confounds": [], "site": None, "making": {}}
+    return replace(cohort, features=features, clinical=list(features), **emptied)
+
+
 def fit_cohort(
     cohort: Cohort,
     out: PathLike | None = None,
     *,
     target: Any = None,
     stages: Any = None,
-    model: str = "stage",
+    model: str | None = None,
     signature: Any = "auto",
     random_state: int = 0,
     masker: Any = None,
@@ -110,8 +125,10 @@ def fit_cohort(
         The model's file. Anyone left out is listed beside it, in ``*_ledger.tsv``.
     target, stages : optional
         As in `evaluate_cohort`.
-    model : str, default="stage"
-        One of `nimdtl.baselines.MODEL_NAMES`.
+    model : str, optional
+        A name for `nimdtl.baselines.make_model`. By default "stage"; for the time to conversion
+        with confounds "brain+clinical", since an absolute risk must allow for age. "norms" needs
+        only controls, and no `target`.
     signature : "auto", "alzheimer", dict or None, default="auto"
         As in `nimdtl.StageTransferClassifier`, for a model that takes one.
     random_state : int, default=0
@@ -137,10 +154,20 @@ def fit_cohort(
     >>> model.pos_label_
     'pMCI'
     """
-    task = cohort.task(target, stages)
-    classifier = with_signature(
-        make_model(model, **task.settings, random_state=random_state), signature
-    )
+    model = model or default_model(cohort)
+    decoder: Any = RegionDecoder if cohort.times is None else SurvivalDecoder
+    if model == NORMS:
+        y = pd.Series("control", cohort.scans.index) if cohort.y is None else cohort.y
+        cohort, decoder = replace(cohort, y=y, times=None), NormativeDecoder
+        settings = {"stages": cohort.spell(stages)}
+    else:
+        settings = cohort.task(target, stages).settings
+    classifier = make_model(model, **settings, random_state=random_state)
+    if signature != "auto" and model == NORMS:
+        classifier.signature = signature
+    with_signature(classifier, signature)
+    if model == CLINICAL_ONLY:
+        cohort = _without_brain(cohort)
     masker = fitted_masker(cohort, masker)
     inputs = files_read(cohort, masker)
     with single_output(out, overwrite=overwrite, inputs=inputs, cache=cache) as output:
@@ -152,7 +179,6 @@ def fit_cohort(
             with_provenance(estimator, cohort.provenance)
             fitted = estimator.fit(cohort.table, cohort.outcome, groups=cohort.groups)
         else:
-            decoder = SurvivalDecoder if task.is_timed else RegionDecoder
             fitted = decoder(masker, estimator).fit_table(masker, cohort)
         cohort = replace(cohort, notes=cohort.notes + describe_features(classifier_in(fitted)))
         output.write_ledger(cohort)

@@ -57,6 +57,8 @@ def read_for_model(
 ) -> Cohort:
     """Read what a fitted model takes from tables, under the names that it knows."""
     masker, estimator = masker_and_estimator(model)
+    if not roles_of(model).regions:  # A clinical model reads no scan.
+        sources = {key: value for key, value in sources.items() if key not in _MODALITIES}
     has_scans = any(sources.get(modality) is not None for modality in _MODALITIES)
     if has_scans and masker is None:
         raise ValueError(
