@@ -10,9 +10,11 @@ from .decoding import StageTransferDecoder as StageTransferDecoder
 from .decoding import StageTransferSurvivalDecoder as StageTransferSurvivalDecoder
 from .evaluation import compare as compare
 from .exceptions import UnlikeTrainingError as UnlikeTrainingError
+from .maskers import AmyloidMasker as AmyloidMasker
 from .maskers import FDGMasker as FDGMasker
 from .maskers import GMMasker as GMMasker
 from .maskers import MultimodalMasker as MultimodalMasker
+from .maskers import TauMasker as TauMasker
 from .persistence import load_model as load_model
 from .persistence import save_model as save_model
 from .workflows import adapt_model as adapt_model

@@ -25,45 +25,58 @@ UNKNOWN = "unknown"
 class Measure(NamedTuple):
     """How the regions of one measure are named, transformed, checked and put into words.
 
-    `prefixes` state it in a column's name, or name a table. `logged` measures are positive, and
-    vary by factors. With `without_level`, most of the scan's overall level (head size, or the dose)
-    is subtracted. No disease changes most regions by more than `most_change` times. The Alzheimer's
-    signature is the mean of the `spared` structures minus that of the `lower` ones, each divided by
-    the overall level if it is `relative`. docs/stage-transfer.md gives its sources.
+    `prefixes` state it in a column's name, or name a table, and `title` names it in a sentence.
+    `logged` measures are positive, and vary by factors. With `without_level`, most of the scan's
+    overall level (head size, or the dose) is subtracted. No disease changes most regions by more
+    than `most_change` times. The Alzheimer's signature is the mean of the `higher` and the `spared`
+    structures minus that of the `lower` ones, each divided by the overall level if it is
+    `relative`. It is adapted from `source`, which docs/references.md has in full.
     """
 
     prefixes: tuple[str, ...] = ()
+    title: str = ""
     words: tuple[str, str] = ("lower", "higher")
     unit: str = ""
     logged: bool = True
     without_level: bool = True
     most_change: float = 2
     lower: tuple[str, ...] = ()
+    higher: tuple[str, ...] = ()
     spared: tuple[str, ...] = ()
     relative: bool = False
+    source: str = ""
 
 
-_SIZE = ("smaller", "larger")
 _UPTAKE = ("lower uptake", "higher uptake")
-_ATROPHY = ("hippocampus", "amygdala", "entorhinal")
+_ATROPHY = Measure(lower=("hippocampus", "amygdala", "entorhinal"), source="Frisoni et al. (2010)")
+_VOLUME = _ATROPHY._replace(words=("smaller", "larger"))
+# The overall level of a deposit is its signal, so it is kept.
+_DEPOSIT = Measure(words=_UPTAKE, without_level=False, most_change=5)
 # The lists of structures are not tuned on any data.
 MEASURES = {
-    "volume": Measure(("volume", "gm"), _SIZE, "mL", lower=_ATROPHY, relative=True),
-    "relative volume": Measure(
-        ("relative", "gm"), _SIZE, "mL at the template's head size", lower=_ATROPHY
+    "volume": _VOLUME._replace(prefixes=("volume", "gm"), title="volume", unit="mL", relative=True),
+    "relative volume": _VOLUME._replace(
+        prefixes=("relative", "gm"), title="relative volume", unit="mL at the template's head size"
     ),
-    "density": Measure(("gm", "density"), ("less grey matter", "more grey matter"), lower=_ATROPHY),
-    "white matter": Measure(("wm",), ("less white matter", "more white matter")),
-    "fluid": Measure(("csf",), ("less fluid", "more fluid"), most_change=5),
+    "density": _ATROPHY._replace(
+        prefixes=("gm", "density"),
+        title="grey-matter density",
+        words=("less grey matter", "more grey matter"),
+    ),
+    "white matter": Measure(("wm",), "white matter", ("less white matter", "more white matter")),
+    "fluid": Measure(("csf",), "cerebrospinal fluid", ("less fluid", "more fluid"), most_change=5),
     "thickness": Measure(
         ("thickness",),
+        "cortical thickness",
         ("thinner", "thicker"),
         logged=False,
         lower=("entorhinal", "inferior temporal", "middle temporal", "fusiform"),
+        source="Jack et al. (2017)",
     ),
-    "area": Measure(("area",), ("smaller area", "larger area")),
+    "area": Measure(("area",), "surface area", ("smaller area", "larger area")),
     "fdg": Measure(
         ("fdg",),
+        "FDG-PET uptake",
         _UPTAKE,
         lower=(
             *("precuneus", "isthmus cingulate", "posterior cingulate", "inferior parietal"),
@@ -71,9 +84,32 @@ MEASURES = {
         ),
         spared=("precentral", "postcentral", "cerebellum", "putamen", "brainstem", "pons"),
         relative=True,
+        source="Landau et al. (2011)",
     ),
-    "amyloid": Measure(("amyloid",), _UPTAKE, without_level=False, most_change=5),
-    "tau": Measure(("tau",), _UPTAKE, without_level=False, most_change=5),
+    "amyloid": _DEPOSIT._replace(
+        prefixes=("amyloid",),
+        title="amyloid PET uptake",
+        # Frontal, cingulate, lateral parietal and lateral temporal cortex, as atlases divide them.
+        higher=(
+            *("superior frontal", "middle frontal", "inferior frontal", "frontal pole"),
+            *("rostral middle frontal", "caudal middle frontal", "lateral orbitofrontal"),
+            *("medial orbitofrontal", "pars opercularis", "pars orbitalis", "pars triangularis"),
+            *("anterior cingulate", "rostral anterior cingulate", "caudal anterior cingulate"),
+            *("posterior cingulate", "isthmus cingulate", "precuneus", "superior parietal"),
+            *("inferior parietal", "supramarginal", "angular"),
+            *("superior temporal", "middle temporal", "inferior temporal"),
+        ),
+        source="Landau et al. (2013)",
+    ),
+    "tau": _DEPOSIT._replace(
+        prefixes=("tau",),
+        title="tau PET uptake",
+        higher=(
+            *("entorhinal", "amygdala", "parahippocampal", "fusiform"),
+            *("inferior temporal", "middle temporal"),
+        ),
+        source="Jack et al. (2017)",
+    ),
     UNKNOWN: Measure(most_change=5),
 } | dict.fromkeys(ROLES, Measure(logged=False, most_change=5))
 # Of the measures that share a prefix, the last is the one that assumes least.
@@ -204,13 +240,13 @@ _FRACTIONS = 2
 
 
 def _published(names: Sequence[Any], measure: Measure) -> Floats:
-    """The mean of the spared structures minus that of the affected. Each structure counts once."""
+    """The effects of a measure's signature on these columns. Each structure counts once."""
     effects = np.zeros(len(names))
     structures = np.array([_structure(name) for name in names])
-    for sign, listed in ((-1, measure.lower), (1, measure.spared)):
+    if set(structures).isdisjoint(measure.lower + measure.higher):
+        return effects
+    for sign, listed in ((-1, measure.lower), (1, measure.higher + measure.spared)):
         present = [structures == one for one in listed if one in structures]
-        if not present:
-            break
         for found in present:
             effects[found] = sign / found.sum() / len(present)
     return effects
@@ -269,8 +305,8 @@ def has_signature(names: Sequence[Any], means: Floats, known: Provenance) -> boo
     """Whether any of these columns is a region of the Alzheimer's signature."""
     measures = column_measures(names, means, known)
     return any(
-        _structure(known.anatomy.get(name, name)) in measure_named(measure).lower
-        for name, measure in zip(names, measures, strict=True)
+        _structure(known.anatomy.get(name, name)) in measure.lower + measure.higher
+        for name, measure in zip(names, map(measure_named, measures), strict=True)
     )
 
 

@@ -6,6 +6,7 @@ from nimdtl.atlases._vocabulary import match_regions, paint_columns
 
 # isort: split
 # For other sub-packages only.
+from nimdtl.atlases._anatomy import inferior_cerebellum as inferior_cerebellum
 from nimdtl.atlases._anatomy import load_pons as load_pons
 from nimdtl.atlases._anatomy import regions_by_overlap as regions_by_overlap
 from nimdtl.atlases._anatomy import shared_voxels as shared_voxels

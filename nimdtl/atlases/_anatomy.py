@@ -1,4 +1,4 @@
-"""Where regions lie: the pons, and another atlas's regions among CerebrA's."""
+"""Where regions lie: the references of PET, and another atlas's regions among CerebrA's."""
 
 from functools import cache, lru_cache
 
@@ -33,6 +33,17 @@ def load_pons() -> Atlas:
     positions = np.zeros(cerebra.shape, np.uint16, order="F")
     positions[tuple(voxels[(height >= 0) & (height <= 1)].T)] = 1
     return Atlas("pons", (1,), ("Pons",), cerebra.shape, cerebra.affine, pack(positions))
+
+
+@lru_cache(maxsize=4)
+def inferior_cerebellum(atlas: Atlas, cortex: tuple[str, ...]) -> Atlas:
+    """The lower half, by volume, of an atlas's regions of cerebellar `cortex`."""
+    voxels = np.argwhere(np.append(False, np.isin(atlas.names, cortex))[atlas.positions])
+    height = apply_affine(atlas.affine, voxels)[:, 2]
+    positions = np.zeros(atlas.shape, np.uint16, order="F")
+    positions[tuple(voxels[height <= np.median(height)].T)] = 1
+    names = ("Inferior Cerebellum Gray Matter",)
+    return Atlas("inferior cerebellum", (1,), names, atlas.shape, atlas.affine, pack(positions))
 
 
 # An atlas that names this many of CerebrA's structures is matched by name, not by overlap.

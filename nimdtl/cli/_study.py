@@ -5,6 +5,7 @@ import re
 import sys
 from typing import TYPE_CHECKING, Any
 
+from nimdtl._utils.modalities import TRACERS
 from nimdtl.cli._options import add_flag, add_jobs, add_list, add_number, add_option
 
 if TYPE_CHECKING:
@@ -14,8 +15,7 @@ SCANS = {
     "gm": "grey-matter maps in template space: a folder, a glob, files, or a column of paths",
     "wm": "white-matter maps, given like --gm",
     "csf": "CSF maps, given like --gm",
-    "fdg": "FDG-PET scans in template space, given like --gm",
-}
+} | {kind: f"{kind} PET scans in template space, given like --gm" for kind in TRACERS}
 MODELS = """models:
   stage        recommended: also learns from the other stages and the published signature
   mdtl         selects a short list of regions (Cheng et al. 2017)
@@ -98,15 +98,16 @@ def add_masking(parser: argparse.ArgumentParser) -> None:
         group,
         "--reference",
         "REGION",
-        "the PET reference: cerebellum, pons, global, none, region names or a mask (default: "
-        "cerebellum, or none if the scans are SUVR already)",
+        "the reference of all PET: cerebellum, 'whole cerebellum', 'inferior cerebellum', pons, "
+        "global, none, region names or a mask (default: the first three for FDG, amyloid and tau, "
+        "or none if the scans are SUVR already)",
         nargs="+",
         default=["auto"],
     )
     add_flag(
         group,
         "--all-regions",
-        "keep the ventricles, the optic chiasm and the reference as FDG features",
+        "keep the ventricles, the optic chiasm and the reference as PET features",
     )
     add_flag(group, "--no-check-scans", "accept scans that look misplaced or wrong")
 

@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     if not _study.sources(args):
-        raise ValueError("Give scans, with --gm, --wm, --csf or --fdg.")
+        raise ValueError(f"Give scans, with one of --{', --'.join(_study.SCANS)}.")
     cohort = _study.read_study(args)
     if _study.print_opening(args, cohort):
         return

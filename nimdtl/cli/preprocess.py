@@ -1,6 +1,7 @@
 """Turn raw T1 and PET scans into maps for the other commands.
 
-Writes a BIDS derivatives folder, which --gm and --fdg take as it is, and quality.html in it.
+Writes a BIDS derivatives folder, and quality.html in it. --gm, --fdg, --amyloid and --tau take
+the folder as it is.
 A scan that fails gets no maps, and a rerun skips finished ones.
 Needs: pip install "nimdtl[preprocess]"
 """
@@ -30,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         required=True,
     )
-    add_option(parser, "--pet", "SCANS", "PET scans, static or in frames", nargs="+")
+    add_option(parser, "--pet", "SCANS", "PET scans of any tracers, static or in frames", nargs="+")
     add_output(parser, "the folder to write")
     parser.add_argument(
         "--atlas",

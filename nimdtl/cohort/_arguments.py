@@ -12,6 +12,7 @@ from nibabel.spatialimages import SpatialImage
 
 from nimdtl._utils.feature_names import CLINICAL, feature_name, modality_of, without_modality
 from nimdtl._utils.images import DAMAGE, is_image_name, open_image
+from nimdtl._utils.modalities import MODALITIES
 from nimdtl.cohort._cohort import Cohort
 from nimdtl.cohort._columns import ColumnReader, follow_up_columns, follow_up_in
 from nimdtl.cohort._ledger import Ledger
@@ -25,7 +26,6 @@ from nimdtl.domains import (
     split_roles,
 )
 from nimdtl.maskers import (
-    TISSUES,
     Making,
     MultimodalMasker,
     files_of,
@@ -197,14 +197,14 @@ def holds_scans(X: Any) -> bool:
 
 def _first_making(scans: pd.Series) -> Making:
     """What the first named scan states, to choose a masker. The masker then checks all scans."""
-    stated = makings_of(files_of(scans), pet=False)
+    stated = makings_of(files_of(scans))
     return next(
         (Making(None, one.modulation, one.reference) for one in stated if one.modality), Making()
     )
 
 
 def _known_scans(X: Any) -> list[str]:
-    named = X.columns.intersection([*TISSUES, "fdg"]) if isinstance(X, pd.DataFrame) else []
+    named = X.columns.intersection(MODALITIES) if isinstance(X, pd.DataFrame) else []
     return [modality for modality in named if X[modality].map(is_scan).any()]
 
 

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from copy import copy
 from dataclasses import dataclass, field, replace
+from itertools import combinations
 from pathlib import Path
 from typing import Any, Self
 
@@ -21,6 +22,7 @@ from nimdtl._utils.feature_names import (
     some_of,
     without_modality,
 )
+from nimdtl._utils.modalities import TISSUES, TRACERS
 from nimdtl._utils.types import Floats, Mask
 from nimdtl.cohort._ledger import PERSON, VISIT, count_reasons
 from nimdtl.cohort._measure import anatomy_of, measure_scans, measures_from, refuse_other_making
@@ -39,8 +41,7 @@ from nimdtl.domains import (
 )
 from nimdtl.maskers import (
     MIN_SCANS_FOR_OUTLIERS,
-    TISSUES,
-    FDGMasker,
+    PET_MASKERS,
     GMMasker,
     Making,
     MultimodalMasker,
@@ -86,6 +87,19 @@ def _without_skew(values: Floats) -> Floats:
     skewed = (high > 2 * low) & ~(values < 0).any(axis=0) & (high > 0)
     # The offset keeps the logarithm of a zero volume finite.
     return np.log(values + high / 10, out=values.copy(), where=skewed)
+
+
+def _refuse_shared_scans(scans: pd.DataFrame) -> None:
+    """A PET scan that states no tracer passes as any kind, so two modalities may have found it."""
+    for first, second in combinations(scans.filter(TRACERS), 2):
+        shared = [
+            path for path in scans[first][scans[first] == scans[second]] if isinstance(path, str)
+        ]
+        if shared:
+            raise ValueError(
+                f"{shared[0]} states no tracer, and was taken as both {first} and {second}. "
+                "Give each a folder or a glob of its own."
+            )
 
 
 def summary(cohort: Any) -> str:
@@ -371,7 +385,7 @@ class Cohort:
         measure : {"volume", "mean"}, optional
             For tissue maps. By default the volume, unless the maps are unmodulated.
         reference : str, list or image, default="auto"
-            As in `FDGMasker`. By default the cerebellum, unless the scans are SUVR already.
+            As in `FDGMasker`. By default each kind of PET has its own, unless it is SUVR already.
         all_regions : bool, default=False
             As in `FDGMasker`.
         **settings : dict
@@ -388,13 +402,12 @@ class Cohort:
             if modality in TISSUES:
                 usual = "mean" if scaled is False else "volume"
                 return GMMasker(measure=measure or usual, **settings)
-            chosen = reference
-            if isinstance(reference, str) and reference == "auto":
-                chosen = None if scaled else "cerebellum"
-            return FDGMasker(reference=chosen, all_regions=all_regions, **settings)
+            is_done = scaled and isinstance(reference, str) and reference == "auto"
+            chosen = None if is_done else reference
+            return PET_MASKERS[modality](reference=chosen, all_regions=all_regions, **settings)
 
         maskers = {modality: masker_of(modality) for modality in self.scans}
-        if list(maskers) in (["gm"], ["fdg"]) and self.regions.columns.empty:
+        if len(maskers) == 1 and set(maskers) <= {"gm", *TRACERS} and self.regions.columns.empty:
             return maskers.popitem()[1]
         return MultimodalMasker(maskers) if maskers else None
 
@@ -430,7 +443,9 @@ class Cohort:
         masker = self.masker() if masker is None else masker
         if not hasattr(masker, "region_names_"):
             masker = for_models(copy(masker)).fit()
-        found = measure_scans(self.scans, self.volumes, self.making, masker, like)
+        _refuse_shared_scans(self.scans)
+        sites = self.covariates[self.site].tolist() if self.site else [None] * len(self)
+        found = measure_scans(self.scans, self.volumes, self.making, masker, like, sites)
         causes = [cause for *_, cause in found.failures]
         if causes and not skip_bad:
             raise ValueError(

@@ -5,16 +5,18 @@ import glob
 import os
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
+from typing import Any
 
 from nimdtl._records import person_key
 from nimdtl._utils.files import PathLike, is_result_map
 from nimdtl._utils.images import IMAGE_SUFFIXES, is_image_name
+from nimdtl._utils.modalities import TISSUES, TRACERS
 from nimdtl.maskers import (
     NATIVE,
-    TISSUES,
     UNSMOOTHED,
     WITHOUT_HEAD_SIZE,
     Making,
@@ -94,8 +96,8 @@ def choose_scans(
     if not folders:
         return find_images(named or files), []
     images = find_images(folders)
-    # A person's scan has its skull or not, so choosing by that would choose people.
-    makings = (replace(one, skull=None) for one in _makings(images, modality, known))
+    # Choosing by the skull, or between two amyloid tracers, would choose people.
+    makings = (replace(m, modality=m.kind, skull=None) for m in _makings(images, modality, known))
     kinds = dict(zip(images, makings, strict=True))
     ranks = {
         path: _suitability(path, kind) for path, kind in kinds.items() if kind.modality == modality
@@ -114,7 +116,7 @@ def choose_scans(
     passed_over = Counter(
         _other_kind(path, kinds[path], common)
         for path in sorted(kinds.keys() - set(chosen))
-        if path in ranks or (modality == "fdg" and kinds[path].modality not in (None, *TISSUES))
+        if path in ranks or (modality in TRACERS and kinds[path].modality not in (None, *TISSUES))
     )
     others = "; ".join(f"{count} that are {kind}" for kind, count in passed_over.items())
     note = f"The {modality} scans that were chosen are {common}. Passed over: {others}."
@@ -139,12 +141,12 @@ def _one_variant(paths: list[Path]) -> list[Path]:
 
 
 def _suitability(path: Path, kind: Making) -> tuple[bool, ...]:
-    is_pet = kind.modality == "fdg"
+    is_pet = kind.modality in TRACERS
     return (
         not (is_pet and _BESIDE_PET.search(path.name)),
         kind.space != NATIVE,
         # A scan whose name states no tracer may be of another tracer.
-        is_pet and tracer_in_name(path.name) == "fdg",
+        is_pet and tracer_in_name(path.name) is not None,
         kind.scaled is True,
         kind.scaled is not None,
         # A PET file's name need not state its space, but one that does is preferred.
@@ -164,12 +166,16 @@ def is_merged(path: Path) -> bool:
     return bool(re.match(r"GM(_mod)?_merg", path.name))
 
 
-def making_of(paths: list[Path], modality: str, known: Collection[str]) -> Making:
-    """Tell how a modality's scans were processed. Unusable scans and mixtures are refused."""
-    return check_makings(paths, _makings(paths, modality, known), modality)
+def making_of(
+    scans: Sequence[Path | None], modality: str, known: Collection[str], sites: Sequence[Any]
+) -> Making:
+    """Tell how the rows' scans were processed. Unusable scans and mixtures are refused."""
+    paths = list(filter(None, scans))
+    makings = _makings(paths, modality, known)
+    return check_makings(paths, makings, modality, list(compress(sites, scans)))
 
 
 def _makings(paths: list[Path], modality: str, known: Collection[str]) -> list[Making]:
     keys = {person_key(person) for person in known}
     is_id = (lambda start: person_key(start) in keys) if keys else None
-    return makings_of(paths, pet=modality == "fdg", is_id=is_id)
+    return makings_of(paths, modality, is_id)

@@ -12,14 +12,15 @@ from scipy.stats import median_abs_deviation
 
 from nimdtl._features import Provenance
 from nimdtl._utils.feature_names import feature_name, modality_of, some_of
+from nimdtl._utils.modalities import TRACERS
 from nimdtl._utils.types import Floats
 from nimdtl.atlases import regions_by_overlap
 from nimdtl.exceptions import UnlikeTrainingWarning
-from nimdtl.maskers import FDGMasker, GMMasker, Making, MultimodalMasker, parts_of
+from nimdtl.maskers import AtlasMasker, GMMasker, Making, MultimodalMasker, parts_of
 
 # A scan differs if it is beyond both the fixed limit below and this many standard deviations.
 _DEVIATIONS = 5
-# The limits for position, in mm, and for smoothness, as a ratio. See docs/maskers.md.
+# The limits for position, in mm, and for smoothness, as a ratio.
 _LEAST_IN_TISSUE = 1.75, 1.3
 _LEAST_IN_PET = 3.0, 1.35
 # A study is a mixture if its scans fall into two groups that are this far apart.
@@ -115,6 +116,7 @@ def refuse_displaced(cohort: Any, like: Mapping[str, Making]) -> None:
 
 # The measures that a record names in other words.
 _MEASURES = {"wm": "white matter", "csf": "fluid", "suvr": "fdg", "uptake": "fdg"}
+_MEASURES |= {modality: modality for modality in TRACERS}
 
 
 class Measured(NamedTuple):
@@ -134,6 +136,7 @@ def measure_scans(
     stated: Mapping[str, Making],
     masker: Any,
     like: Mapping[str, Making] | None,
+    sites: list[Any],
 ) -> Measured:
     """Measure each modality. One that the masker reads but nobody has is NaN.
 
@@ -156,7 +159,7 @@ def measure_scans(
         volume = volumes[modality].iloc[rows].to_numpy(int) if modality in volumes else None
         training = None if like is None else like.get(modality, Making())
         listed = scans[modality].iloc[rows].tolist()
-        found = _measure(part, listed, volume, training)
+        found = _measure(part, listed, volume, training, [sites[row] for row in rows])
         values[rows], coverage[rows], unusual[modality][rows], causes, making = found
         made[modality] = making | stated[modality]
         if training is not None:
@@ -182,13 +185,13 @@ def anatomy_of(masker: Any) -> dict[str, str]:
     return {
         feature_name(modality if prefixed else "", region): structure
         for modality, part in parts_of(masker).items()
-        if isinstance(part, GMMasker | FDGMasker)
+        if isinstance(part, AtlasMasker)
         for region, structure in regions_by_overlap(part.atlas_).items()
     }
 
 
 def _measure(
-    masker: Any, scans: list[Any], volume: Any, training: Making | None
+    masker: Any, scans: list[Any], volume: Any, training: Making | None, sites: list[Any]
 ) -> tuple[Floats, Floats | float, Any, dict[int, str], Making]:
     """Each row's regions, coverage and unusual traits, each failure's cause, and the record."""
     # A 4D file is read once, for all the rows that it holds.
@@ -196,10 +199,11 @@ def _measure(
         range(len(scans)) if volume is None else [s if isinstance(s, str) else id(s) for s in scans]
     )
     file, _ = pd.factorize(pd.Index(keys, dtype=object))
-    files = [scans[row] for row in np.unique(file, return_index=True)[1]]
-    if not isinstance(masker, GMMasker | FDGMasker):  # One of nilearn's.
+    firsts = np.unique(file, return_index=True)[1]
+    files = [scans[row] for row in firsts]
+    if not isinstance(masker, AtlasMasker):  # One of nilearn's.
         return np.atleast_2d(masker.transform(files)), np.nan, "", {}, Making()
-    found = masker.extract(files)
+    found = masker.extract(files, [sites[row] for row in firsts])
     counts = np.bincount(found.places)
     if volume is None and counts.max() > 1:
         raise ValueError(
@@ -244,7 +248,7 @@ def _remarks(modality: str, making: Making) -> list[str]:
 def measures_from(making: Mapping[str, Making], regions: Iterable[Any]) -> dict[Any, str]:
     """The measure of each region, by its modality's record. A lone record needs no prefix."""
     known = {
-        modality: _MEASURES.get(one.modality or modality) or _MEASURES.get(one.measure, one.measure)
+        modality: _MEASURES.get(one.kind or modality) or _MEASURES.get(one.measure, one.measure)
         for modality, one in making.items()
         if one.measure
     }

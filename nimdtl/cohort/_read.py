@@ -21,6 +21,7 @@ from nimdtl._utils.feature_names import (
     without_modality,
 )
 from nimdtl._utils.files import PathLike
+from nimdtl._utils.modalities import MODALITIES
 from nimdtl.cohort._cohort import Cohort
 from nimdtl.cohort._columns import ColumnReader, FollowUpColumns, follow_up_columns
 from nimdtl.cohort._join import Item, Roster, Visit
@@ -170,6 +171,7 @@ class Assembly:
         index, groups = index_and_people(self.visits, self.table, distinct_ids, self.ledger)
         scans, volumes = pd.DataFrame(index=index), pd.DataFrame(index=index)
         making = self._making_of_tables()
+        sites = self._column(site, self.reader.site) if site else [None] * len(index)
         for source in self.sources:
             items = [visit.items.get(source) for visit in self.visits]
             self._count_gaps(source, items)
@@ -178,12 +180,12 @@ class Assembly:
             paths, places = zip(
                 *(item.value if item else (None, None) for item in items), strict=True
             )
-            making[source] = making_of(list(filter(None, paths)), source, self.known)
+            making[source] = making_of(paths, source, self.known, sites)
             scans[source] = pd.Series([path and str(path) for path in paths], index, dtype=object)
             if any(place is not None for place in places):
                 volumes[source] = pd.array(places, "Int64")
         nuisance = {name: self._column(name, self.reader.score) for name in confounds}
-        nuisance |= {site: self._column(site, self.reader.site)} if site else {}
+        nuisance |= {site: sites} if site else {}
         scores = {
             feature_name(CLINICAL, name): self._column(name, self.reader.score) for name in clinical
         }
@@ -306,6 +308,8 @@ def read_cohort(
     wm: Files | None = None,
     csf: Files | None = None,
     fdg: Files | None = None,
+    amyloid: Files | None = None,
+    tau: Files | None = None,
     features: Any = None,
     columns: Sequence[str] | None = None,
     confounds: Sequence[str] = (),
@@ -337,7 +341,7 @@ def read_cohort(
         1 for a conversion or 0 for none. Only a person's baseline scan is then kept.
     time_unit : {"days", "months", "years"}, optional
         The unit of `time`. Needed only if the column's name does not state it.
-    gm, wm, csf, fdg : folder, glob, paths or column name, optional
+    gm, wm, csf, fdg, amyloid, tau : folder, glob, paths or column name, optional
         Scans in template space. A column's relative paths start at the table's folder.
     features : path, glob, paths, DataFrame or a dict of these by modality, optional
         Tables of regions, or FreeSurfer's folders. Only regions become features. If a
@@ -390,10 +394,10 @@ def read_cohort(
     >>> cohort.ledger[["participant_id", "reason"]].to_numpy().tolist()
     [['a3', 'no scan or features']]
     """
-    given = {"gm": gm, "wm": wm, "csf": csf, "fdg": fdg}
+    given = dict(zip(MODALITIES, (gm, wm, csf, fdg, amyloid, tau), strict=True))
     scans = {modality: files for modality, files in given.items() if files is not None}
     if not scans and features is None and not clinical:
-        raise ValueError("Give scans (`gm`, `wm`, `csf` or `fdg`) or region tables (`features`).")
+        raise ValueError(f"Give scans ({some_of(MODALITIES)}) or region tables (`features`).")
     if labels_for not in (None, "baseline", "all"):
         raise ValueError(f"`labels_for` is 'baseline' or 'all'; got {labels_for!r}.")
     timed = follow_up_columns(time, event, time_unit, at_risk)

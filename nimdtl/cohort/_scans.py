@@ -24,11 +24,11 @@ from nimdtl._records import (
 )
 from nimdtl._utils.files import PathLike
 from nimdtl._utils.images import open_image
+from nimdtl._utils.modalities import TISSUES
 from nimdtl.cohort._join import Item, Visit
 from nimdtl.cohort._layouts import Files, choose_scans, expand, find_images, is_merged
 from nimdtl.cohort._ledger import Ledger
 from nimdtl.cohort._rows import identify_rows, key_columns
-from nimdtl.maskers import TISSUES
 
 VolumeIds = PathLike | Sequence[str]
 

@@ -12,12 +12,18 @@ from scipy import sparse
 from nimdtl._records import write_table
 from nimdtl._utils.feature_names import modality_of, without_modality
 from nimdtl._utils.images import write_compressed
+from nimdtl._utils.modalities import TRACERS
 from nimdtl.atlases import Atlas, load_atlas
 from nimdtl.datasets._tables import SimulatedCohort
 
-_FILE_NAMES = {"gm": "mwp1{}.nii.gz", "fdg": "{}_trc-18FFDG_pet.nii.gz"}
+# Each modality's file name, and the value of white matter where that of grey matter is 1.
+_SCANS = {
+    "gm": ("mwp1{}.nii.gz", 0),
+    "fdg": ("{}_trc-18FFDG_pet.nii.gz", 0.25),
+    "amyloid": ("{}_trc-18FAV45_pet.nii.gz", 1.8),
+    "tau": ("{}_trc-18FAV1451_pet.nii.gz", 1.1),
+}
 _VOXEL_NOISE = 0.04
-_WHITE_MATTER_UPTAKE = 0.25
 _TYPICAL_ACTIVITY = 10_000
 
 
@@ -28,7 +34,8 @@ def write_scans(
 
     Each CerebrA region of nilearn's ICBM 152 tissue maps is multiplied by the scan's value in
     ``cohort.X``, and voxel noise is added. Grey matter is modulated, in ``gm/mwp1<id>.nii.gz``.
-    FDG-PET is raw, with a scale of its own per scan, in ``fdg/<id>_trc-18FFDG_pet.nii.gz``.
+    PET is raw, with a scale of its own per scan, in ``fdg/<id>_trc-18FFDG_pet.nii.gz``, and
+    likewise in ``amyloid/`` as florbetapir and in ``tau/`` as flortaucipir.
 
     Parameters
     ----------
@@ -56,7 +63,7 @@ def write_scans(
     folder = Path(folder)
     if voxel_size not in range(1, 9):
         raise ValueError(f"voxel_size is {voxel_size!r}: give a whole number of mm, from 1 to 8.")
-    for name in ("participants.tsv", *_FILE_NAMES):
+    for name in ("participants.tsv", *_SCANS):
         if (folder / name).exists():
             raise FileExistsError(f"{folder / name} exists already. Choose an empty folder.")
     atlas = load_atlas("cerebra")
@@ -64,20 +71,21 @@ def write_scans(
         raise ValueError(f"Scans have CerebrA's {len(atlas.names)} regions: simulate no more.")
 
     grey, white, affine, shape = _tissue_by_region(atlas, int(voxel_size))
-    tissue = {"gm": grey, "fdg": grey + _WHITE_MATTER_UPTAKE * white}
     scan_ids = cohort.X.index.to_frame().agg("_".join, axis=1)
     study = cohort.participants.copy()
     for modality in cohort.modalities:
+        file_name, in_white = _SCANS[modality]
+        tissue = grey + in_white * white
         paths: list[str | None] = []
         for scan_id, gains in zip(scan_ids, _gains(cohort, modality, atlas), strict=True):
             if np.isnan(gains).any():
                 paths.append(None)
                 continue
-            path = folder / modality / _FILE_NAMES[modality].format(scan_id)
+            path = folder / modality / file_name.format(scan_id)
             rng = np.random.default_rng(list(path.name.encode()))
-            if modality == "fdg":
+            if modality in TRACERS:
                 gains = gains * _TYPICAL_ACTIVITY * rng.lognormal(sigma=0.3)
-            _write_scan(tissue[modality] @ gains, shape, affine, rng, path)
+            _write_scan(tissue @ gains, shape, affine, rng, path)
             paths.append(str(path))
         study[modality] = paths
     write_table(cohort.participants.reset_index(), folder / "participants.tsv")

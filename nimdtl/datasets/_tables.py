@@ -4,7 +4,7 @@ All quantities are in standard deviations within a stage. Nothing here depends o
 sample, so that cohorts with different seeds come from the same population.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from numbers import Integral, Real
@@ -48,6 +48,19 @@ _ONSET_AND_LOSS = {
         "Hippocampus": (0.0, 0.4),
         "Inferior Temporal": (0.45, 0.55),
         "Supramarginal": (0.55, 0.45),
+    },
+    # A negative loss is a gain. Amyloid comes early and widely, and tau spreads from one place.
+    "amyloid": {
+        **dict.fromkeys(("Precuneus", "Posterior Cingulate", "Isthmus Cingulate"), (0.0, -1.0)),
+        **dict.fromkeys(("Medial Orbitofrontal", "Rostral Anterior Cingulate"), (0.0, -1.0)),
+        **dict.fromkeys(("Superior Frontal", "Rostral Middle Frontal", "Insula"), (0.1, -0.8)),
+        **dict.fromkeys(("Inferior Parietal", "Middle Temporal", "Supramarginal"), (0.1, -0.8)),
+        **dict.fromkeys(("Putamen", "Lateral Occipital", "Precentral"), (0.4, -0.5)),
+    },
+    "tau": {
+        **dict.fromkeys(("Entorhinal", "Amygdala"), (0.05, -1.0)),
+        **dict.fromkeys(("Parahippocampal", "Fusiform", "Inferior Temporal"), (0.25, -0.8)),
+        **dict.fromkeys(("Middle Temporal", "Inferior Parietal", "Precuneus"), (0.5, -0.7)),
     },
 }
 _RIGHT_LOSS = 0.8
@@ -189,7 +202,7 @@ class SimulatedCohort:
     ----------
     X : DataFrame
         One row per scan, indexed by ``participant_id`` (and by ``session_id`` where people can
-        have several scans). Grey matter is in mL, and FDG is 1 in a healthy region. With FDG, the
+        have several scans). Grey matter is in mL, and PET is 1 in a healthy region. With PET, the
         columns are named like ``fdg__Left Hippocampus``.
     participants : DataFrame
         ``diagnosis``, ``age``, ``sex``, ``icv`` (head size, mL) and ``site``, indexed as `X` is.
@@ -258,6 +271,7 @@ def make_cohort(
     best_auc: float = 0.8,
     max_visits: int = 1,
     converters: float = 0.0,
+    missing: Mapping[str, float] | None = None,
     missing_fdg: float = 0.0,
     age_effect: float = 0.0,
     age_gap: float = 0.0,
@@ -275,8 +289,9 @@ def make_cohort(
         People per stage. The default is the cohort of Cheng et al. (2017).
     n_regions : int, default=102
         Columns per modality. They are CerebrA's regions, and numbered ones beyond its 102.
-    modalities : "gm", "fdg" or both, default="gm"
-        Grey matter and FDG-PET decline in different, overlapping sets of regions.
+    modalities : str or list of str, default="gm"
+        Any of ``"gm"``, ``"fdg"``, ``"amyloid"`` and ``"tau"``. The first two fall with the
+        disease and the others rise, in different, overlapping sets of regions.
     scenario : str, default="shared"
         How the contrast of NC and AD relates to that of sMCI and pMCI.
 
@@ -291,8 +306,11 @@ def make_cohort(
         Each person has from 1 to this many scans, which correlate at 0.9.
     converters : float, default=0
         The share of pMCI people who have one more scan, with the diagnosis AD.
+    missing : dict, optional
+        By modality, the share of scans in which its columns are NaN, such as ``{"tau": 0.5}``.
+        One modality must stay complete.
     missing_fdg : float, default=0
-        The share of scans whose FDG columns are NaN.
+        Short for ``missing={"fdg": ...}``.
     age_effect : float, default=0
         A region's typical loss per 7 years, in standard deviations.
     age_gap : float, default=0
@@ -323,8 +341,11 @@ def make_cohort(
     ['Left Amygdala', 'Left Hippocampus']
     """
     modalities = (modalities,) if isinstance(modalities, str) else tuple(modalities)
-    if sorted(modalities) not in (["gm"], ["fdg"], ["fdg", "gm"]):
-        raise ValueError(f"modalities is {modalities}: give 'gm', 'fdg' or both.")
+    if not modalities or len(_ONSET_AND_LOSS.keys() & modalities) < len(modalities):
+        raise ValueError(f"modalities is {modalities}: choose from {', '.join(_ONSET_AND_LOSS)}.")
+    missing = ({"fdg": missing_fdg} if missing_fdg else {}) | dict(missing or {})
+    if not (missing.keys() < set(modalities) and all(0 <= p <= 1 for p in missing.values())):
+        raise ValueError(f"missing is {missing}: give shares for some of {modalities}, not all.")
     if scenario not in SCENARIOS:
         raise ValueError(f"There is no scenario {scenario!r}: choose from {', '.join(SCENARIOS)}.")
     sizes = np.asarray(n_subjects)
@@ -336,11 +357,8 @@ def make_cohort(
     check_scalar(best_auc, "best_auc", Real, min_val=0.5, max_val=1, include_boundaries="left")
     check_scalar(max_visits, "max_visits", Integral, min_val=1)
     check_scalar(converters, "converters", Real, min_val=0, max_val=1)
-    check_scalar(missing_fdg, "missing_fdg", Real, min_val=0, max_val=1)
     check_scalar(n_sites, "n_sites", Integral, min_val=1)
     check_scalar(random_state, "random_state", Integral, min_val=0)
-    if missing_fdg and len(modalities) == 1:
-        raise ValueError("missing_fdg needs modalities=('gm', 'fdg').")
     if int(sizes.sum()) * max_visits * n_regions * len(modalities) > _MAX_VALUES:
         raise ValueError(f"The table would hold over {_MAX_VALUES:,} values: ask for fewer.")
 
@@ -352,28 +370,28 @@ def make_cohort(
     months = _draw_conversions(population, values[first], scans["stage"][first], random_state)
     effects = (-age_effect, sex_effect, head_size_effect)
     values += _covariate_effects(scans, effects, site_effect, n_sites, len(population.names))
-    if missing_fdg:
-        is_fdg = np.repeat(modalities, n_regions) == "fdg"
-        values[np.ix_(rng.random(len(scans)) < missing_fdg, is_fdg)] = np.nan
+    for modality, share in missing.items():
+        columns = np.repeat(modalities, n_regions) == modality
+        values[np.ix_(rng.random(len(scans)) < share, columns)] = np.nan
 
     participants = _participants_table(scans, random_state)
     conversion = pd.Series(months, participants.index[first].droplevel("session_id"), name="months")
     if max_visits == 1 and not converters:
         participants = participants.droplevel("session_id")
-    columns = pd.Index(population.names)
+    names = pd.Index(population.names)
     return SimulatedCohort(
         X=pd.DataFrame(
             population.sizes * (1 + _RELATIVE_SD * values),
             index=participants.index,
-            columns=columns,
+            columns=names,
         ),
         participants=participants,
-        effect=pd.Series(population.means[2] - population.means[1], index=columns),
-        direction=pd.Series(population.direction / _RELATIVE_SD / population.sizes, index=columns),
+        effect=pd.Series(population.means[2] - population.means[1], index=names),
+        direction=pd.Series(population.direction / _RELATIVE_SD / population.sizes, index=names),
         best_auc=0.5 if scenario == "noise" else best_auc,
         modalities=modalities,
         conversion=conversion,
-        healthy=pd.Series(population.sizes, index=columns),
+        healthy=pd.Series(population.sizes, index=names),
     )
 
 

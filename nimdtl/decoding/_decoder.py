@@ -172,7 +172,7 @@ class RegionDecoder(Decoder):
 
     Parameters
     ----------
-    masker : GMMasker, FDGMasker, MultimodalMasker or None
+    masker : masker or None
         None takes the masker that suits a `Cohort`.
     estimator : classifier or pipeline
         The model of the regions.
@@ -202,7 +202,7 @@ _SECTIONS = """
 
 Parameters
 ----------
-masker : GMMasker, FDGMasker or MultimodalMasker, optional
+masker : masker, optional
     By default the one that suits a `Cohort`, and otherwise grey-matter volumes on CerebrA.
 {parameters}
 confounds : list of str, optional
@@ -419,7 +419,7 @@ class SurvivalDecoder(BaseDecoder):
 
     Parameters
     ----------
-    masker : GMMasker, FDGMasker, MultimodalMasker or None
+    masker : masker or None
         None takes the masker that suits a `Cohort`.
     estimator : estimator or pipeline
         The model of the regions.
@@ -509,7 +509,7 @@ class StageTransferSurvivalDecoder(SurvivalDecoder):
 
     Parameters
     ----------
-    masker : GMMasker, FDGMasker or MultimodalMasker, optional
+    masker : masker, optional
         By default the one that suits a `Cohort`, and otherwise grey-matter volumes on CerebrA.
     at_risk, stages, auxiliary, signature, alpha, tol : optional
         As in `StageTransferSurvival`. The signature may also be an image.

@@ -17,11 +17,12 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 from tqdm.auto import tqdm
 
+from nimdtl._utils.modalities import TRACERS
 from nimdtl._utils.parallel import map_jobs
 from nimdtl._utils.types import Floats
 from nimdtl.atlases import Atlas, load_atlas
 from nimdtl.maskers._checks import (
-    Kind,
+    EVEN_CORTEX,
     check_not_empty,
     check_volume,
     lies_in_mni,
@@ -185,7 +186,8 @@ class _VectorForOneScan:
 class AtlasMasker(_VectorForOneScan, Masker):
     """A masker of one kind of scan, over one atlas."""
 
-    _kind: ClassVar[Kind]
+    # "tissue", or a kind of PET.
+    modality: ClassVar[str]
     _advice_on_4d: ClassVar[str | None] = None
 
     atlas: Any
@@ -240,20 +242,22 @@ class AtlasMasker(_VectorForOneScan, Masker):
     def _feature_names(self) -> list[str]:
         return list(compress(self.atlas_.names, self._is_feature()))
 
-    def extract(self, X: Any) -> Extraction:
+    def extract(self, X: Any, sites: Any = None) -> Extraction:
         """Measure scans as `transform` does, but list those that fail instead of raising an error.
 
         Parameters
         ----------
         X : paths, images, a glob or a 4D image
             A glob's files are taken in sorted order.
+        sites : array-like of shape (scans,), optional
+            Each scan's site. Different sites may have different tracers of one kind.
 
         Returns
         -------
         Extraction
             The values, each region's coverage, and the failures.
         """
-        return self._extract(X, appearance=True)
+        return self._extract(X, sites, appearance=True)
 
     def inverse_transform(self, X: Any) -> Nifti1Image:
         """Make an image in which each region of the atlas holds its value.
@@ -280,16 +284,17 @@ class AtlasMasker(_VectorForOneScan, Masker):
         return self.atlas_.paint(X)
 
     def _extract(
-        self, X: Any, *, one_per_row: bool = False, appearance: bool = False
+        self, X: Any, sites: Any = None, *, one_per_row: bool = False, appearance: bool = False
     ) -> Extraction:
         """With `one_per_row`, a scan may be absent and must not be a series."""
         check_is_fitted(self)
         scans, names = list_scans(X), self._feature_names()
-        making = self._measured(self._stated_making(scans) if self.check_scans else Making())
-        shared = self._kind, self.atlas_, self.min_coverage, self.check_scans
+        making = self._measured(self._stated_making(scans, sites) if self.check_scans else Making())
+        shared = self.modality, self.atlas_, self.min_coverage, self.check_scans
         cache = cache_folder(self.memory, (*shared, names, *self._settings()))
         # A cached entry must also suit later calls that need the position and smoothness.
-        appearance = (appearance or bool(cache)) and self.check_scans and lies_in_mni(self.atlas_)
+        is_seen = self.check_scans and self.modality in EVEN_CORTEX and lies_in_mni(self.atlas_)
+        appearance = (appearance or bool(cache)) and is_seen
         advice = self._advice_on_4d or ("Give one 3D scan in each row." if one_per_row else None)
         measure = partial(self._measure_volumes, appearance=appearance)
         job = partial(measure_scan, measure=measure, advice_on_4d=advice, cache=cache)
@@ -302,14 +307,18 @@ class AtlasMasker(_VectorForOneScan, Masker):
         values, coverage = found.values.set_axis(X.index), found.coverage.set_axis(X.index)
         return replace(found, values=values, coverage=coverage)
 
-    def _stated_making(self, scans: list[Any]) -> Making:
+    def _stated_making(self, scans: list[Any], sites: Any) -> Making:
         """Refuse scans whose names state the wrong modality, or different processing."""
-        paths, is_pet = files_of(scans), self._kind == "pet"
-        makings = makings_of(paths, pet=is_pet)
+        paths = files_of(scans)
+        if sites is not None:
+            sites = [site for scan, site in zip(scans, sites, strict=True) if files_of([scan])]
+        makings = makings_of(paths, self.modality)
         if self.atlas_.name == "custom":
             # The atlas may be in the scan's own space, where unmodulated maps hold volumes.
             makings = [Making(m.modality) if m.space == NATIVE else m for m in makings]
-        return check_makings(paths, makings, "fdg" if is_pet else None)
+        return check_makings(
+            paths, makings, self.modality if self.modality in TRACERS else None, sites
+        )
 
     def _measure_volumes(self, scan: Scan, appearance: bool) -> list[VolumeResult]:
         if self.check_scans and not scan.has_orientation:
@@ -331,11 +340,11 @@ class AtlasMasker(_VectorForOneScan, Masker):
 
     def _measure(self, volume: Volume) -> VolumeResult:
         warning = None
-        if self._kind == "tissue":
+        if self.modality == "tissue":
             volume = without_nan_background(volume)
         if self.check_scans:
-            volume, warning = check_volume(volume, self.atlas_, self._kind)
-        found = region_means(volume, self.atlas_, zero_is_missing=self._kind == "pet")
+            volume, warning = check_volume(volume, self.atlas_, self.modality)
+        found = region_means(volume, self.atlas_, zero_is_missing=self.modality in TRACERS)
         if self.check_scans:
             check_not_empty(found)
         values = self._values(found, volume)

@@ -6,7 +6,6 @@ toy examples) or that were painted from the atlas are taken as they are.
 
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
-from typing import Literal
 
 import numpy as np
 from nibabel.affines import apply_affine
@@ -156,8 +155,6 @@ def _sampler(grid: Grid) -> Overlap:
     return Overlap.of(indices, weights, [len(points) for points in groups], _STEP**3)
 
 
-Kind = Literal["tissue", "pet"]
-
 _HEAD_ML = 1000
 _WHOLE_BRAIN_ATLAS_ML = 500
 _MIN_BRAIN_IN_VIEW = 0.25
@@ -167,6 +164,9 @@ _MAX_TISSUE_VALUE = 10
 _EMPTY_CORTEX = 0.4
 _EMPTY_SUBCORTEX = 0.25
 _CUT_FACE_MM2 = 1000
+# Amyloid and tau make some of the cortex several times as bright as the rest. That also changes
+# how smooth a scan looks.
+EVEN_CORTEX = ("tissue", "fdg")
 
 _NORMALISE = "Normalise it to the atlas's template first, for example with `nimdtl preprocess`."
 _GIVE_TISSUE = "Give a tissue map in template space, such as mwp1* or mwc1*."
@@ -175,10 +175,11 @@ _LIKE_TISSUE = (
     "has values below 1 and none in white matter, like a grey-matter map. "
     "That is right only for PET that was masked or corrected for partial volume."
 )
+_LIKE_FDG = "is much brighter in the cortex than in white matter, like FDG. Check its tracer."
 
 
-def check_volume(volume: Volume, atlas: Atlas, kind: Kind) -> tuple[Volume, str | None]:
-    """Refuse a volume that is not a `kind` of scan in the atlas's space.
+def check_volume(volume: Volume, atlas: Atlas, kind: str) -> tuple[Volume, str | None]:
+    """Refuse a volume that is not in the atlas's space, or not of the `kind`: "tissue" or a PET's.
 
     Returns the part of the volume that is in the field of view, and a warning if there is one.
     """
@@ -203,8 +204,12 @@ def check_volume(volume: Volume, atlas: Atlas, kind: Kind) -> tuple[Volume, str 
     error = error or _kind_error(landmarks, kind)
     if error and _shows_head(whole) and not _is_painted(whole, atlas):
         raise ValueError(error + _OVERRIDE)
-    like_tissue = kind == "pet" and landmarks.white < 0.2 * landmarks.grey and landmarks.grey < 0.9
-    return volume, _LIKE_TISSUE if like_tissue else None
+    if kind != "tissue" and landmarks.white < 0.2 * landmarks.grey and landmarks.grey < 0.9:
+        return volume, _LIKE_TISSUE
+    # Averages of amyloid-positive scans have 1.4 to 1.5, and one of FDG scans has 0.6.
+    if kind == "amyloid" and landmarks.white < 0.7 * landmarks.grey:
+        return volume, _LIKE_FDG
+    return volume, None
 
 
 def without_nan_background(volume: Volume) -> Volume:
@@ -301,9 +306,10 @@ def _without_blank_slabs(volume: Volume, level: float) -> Volume:
     return volume.cropped(box)
 
 
-def _space_error(landmarks: Landmarks, kind: Kind) -> str | None:
+def _space_error(landmarks: Landmarks, kind: str) -> str | None:
     level = max(landmarks.grey, landmarks.white, landmarks.ventricles)
-    if np.count_nonzero(landmarks.outside > 0.8 * level) >= 2:
+    # A brain without tau may be no brighter than its scalp.
+    if kind != "tau" and np.count_nonzero(landmarks.outside > 0.8 * level) >= 2:
         return f"it has tissue well outside the atlas's brain, as in native space. {_NORMALISE}"
     if _is_fluid(landmarks):
         return None
@@ -311,6 +317,8 @@ def _space_error(landmarks: Landmarks, kind: Kind) -> str | None:
         patches, floor = landmarks.subcortex, _EMPTY_SUBCORTEX * landmarks.white
     else:
         patches, floor = landmarks.cortex, _EMPTY_CORTEX * landmarks.grey
+    if kind not in EVEN_CORTEX:
+        floor /= 4
     # In PET a blank patch is recorded as missing. In a tissue map it would read as atrophy.
     if np.count_nonzero(patches < floor) >= 3 or (kind == "tissue" and (patches < floor / 4).any()):
         return f"it leaves part of the atlas's brain empty, as in native space. {_NORMALISE}"
@@ -327,20 +335,18 @@ def _max_white_ratio(cortex: float) -> float:
     return 1.15 if cortex < 0.5 else 0.5 if cortex < 0.95 else 0.25
 
 
-def _kind_error(landmarks: Landmarks, kind: Kind) -> str | None:
+def _kind_error(landmarks: Landmarks, kind: str) -> str | None:
     grey, white, ventricles = tissues = landmarks.grey, landmarks.white, landmarks.ventricles
     if min(tissues) > 0.9 * max(tissues):
         return None
-    if kind == "pet":
-        if max(white, ventricles) > 1.1 * grey:
-            return (
-                "its white matter or ventricles are brighter than its cortex, as in a T1 scan, "
-                "a tissue map or amyloid PET. Give an FDG-PET scan."
-            )
+    if kind == "fdg" and max(white, ventricles) > 1.1 * grey:
+        return (
+            "its white matter or ventricles are brighter than its cortex, as in a T1 scan, "
+            "a tissue map or amyloid PET. Give an FDG-PET scan."
+        )
     # Neither T1 nor PET is brightest in the ventricles, as a patient's CSF map is.
-    elif not (_is_white_matter(landmarks) or ventricles > grey) and (
-        white > _max_white_ratio(grey) * grey
-    ):
+    is_other_tissue = _is_white_matter(landmarks) or ventricles > grey
+    if kind == "tissue" and not is_other_tissue and white > _max_white_ratio(grey) * grey:
         like = "a T1 scan" if white > grey else "FDG-PET"
         return f"it is bright in both grey and white matter, like {like}. {_GIVE_TISSUE}"
     return None

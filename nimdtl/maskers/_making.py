@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -11,9 +11,16 @@ from typing import Any, NamedTuple
 from nibabel.spatialimages import SpatialImage
 
 from nimdtl._utils.images import IMAGE_ENDING
+from nimdtl._utils.modalities import (
+    MODALITY_OF_TRACER,
+    NUCLIDE,
+    SPELLINGS,
+    TISSUES,
+    TRACERS,
+    usual_name,
+)
 from nimdtl._utils.sidecars import Lister, list_sidecars, read_description, read_sidecar
 
-TISSUES = ("gm", "wm", "csf")
 NATIVE = "native"
 UNMODULATED = "unmodulated"
 WITHOUT_HEAD_SIZE = "modulated (non-linear only)"
@@ -24,7 +31,7 @@ PREPROCESS_MARK = "nimdtl preprocess"
 
 # What is compared, and how each is put into words.
 _WORDING = {
-    "modality": "{}",
+    "kind": "{}",
     "modulation": "{}",
     "reference": "{}",
     "smoothing": "{}",
@@ -42,10 +49,11 @@ _UNITS = {"volume": "mL", "relative volume": "mL at the template's head size"}
 class Making:
     """How a scan, or all scans of a modality, were processed. None means not stated.
 
-    `modality` is a tissue or a tracer, and `correction` is for partial volume. The fields from
-    `mark` on are known once the scans are measured. `mark` is what `nimdtl preprocess` wrote into
-    their headers, or empty. `appearance` holds the median of `measure_appearance` over the scans,
-    and `spread` its robust standard deviation.
+    `modality` is a tissue, a kind of PET, or its tracer; sites with a tracer each give
+    ``"florbetaben + florbetapir"``. `correction` is for partial volume. The fields from `mark` on
+    are known once the scans are measured. `mark` is what `nimdtl preprocess` wrote into their
+    headers, or empty. `appearance` holds the median of `measure_appearance` over the scans, and
+    `spread` its robust standard deviation.
     """
 
     modality: str | None = None
@@ -64,6 +72,17 @@ class Making:
     spread: list[float] | None = None
 
     @property
+    def tracers(self) -> list[str]:
+        """The amyloid or tau tracers that are stated."""
+        names = str(self.modality).split(" + ")
+        return [name for name in names if name in SPELLINGS and name not in TRACERS]
+
+    @property
+    def kind(self) -> str | None:
+        """`modality` without the tracer: ``"amyloid"`` for florbetapir."""
+        return MODALITY_OF_TRACER[self.tracers[0]] if self.tracers else self.modality
+
+    @property
     def scaled(self) -> bool | None:
         """Whether tissue maps are modulated, or PET is SUVR."""
         stated = self.modulation or self.reference
@@ -78,6 +97,8 @@ class Making:
         stated = [
             self._words(name) for name in _WORDING if getattr(self, name) not in (None, UNCORRECTED)
         ]
+        if self.tracers:
+            stated[0] += f" ({self.modality})"
         stated += [self.mark] if self.mark else []
         return ", ".join(stated) or "of unknown processing"
 
@@ -87,7 +108,12 @@ class Making:
         return _WORDING.get(name, "measured as {}").format(getattr(self, name))
 
     def conflict(self, other: "Making") -> tuple[str, str] | None:
-        """The first field in which the two records differ, described for each of them."""
+        """The first field in which the two records differ, described for each of them.
+
+        This record may have fewer tracers than the other, but no new one.
+        """
+        if other.tracers and not set(self.tracers) <= set(other.tracers):
+            return str(self.modality), str(other.modality)
         for name in (*_WORDING, "mark", "measure"):
             own, others = getattr(self, name), getattr(other, name)
             if own is not None and others is not None and own != others:
@@ -229,15 +255,12 @@ CONVENTIONS = (
 )
 
 
-# Amyloid, tau and other tracers, as the names of files spell them.
+# Tracers that no masker is for, as the names of files spell them.
 _OTHERS = (
-    "amyloid|amy|abeta|av-?45|fbp|florbetapir|amyvid|fbb|florbetaben|neuraceq|pib|fmm|flute"
-    "|flutemetamol|vizamyl|nav(?:-?4694)?|azd-?4694"
-    "|tau|av-?1451|t807|ftp|flortaucipir|tauvid|mk-?6240|pi-?2620|ro-?948|thk-?5\\d{3}|gtp-?1"
-    "|florzolotau|(?:pm-?)?pbb-?3|apn-?1607|florquinitau|fddnp|fp-?cit|av-?133"
-    "|ucb-?j|synvest-?1|f?dopa|raclopride|dasb|pk-?11195|pbr-?28|dpa-?714|tspo|feobv"
+    "thk-?5\\d{3}|fddnp|fp-?cit|av-?133|ucb-?j|synvest-?1|f?dopa|raclopride|dasb|pk-?11195"
+    "|pbr-?28|dpa-?714|tspo|feobv"
 )
-_TRACER = rf"(?:18F|F18|11C|C11)?(fdg|{_OTHERS})"
+_TRACER = f"{NUCLIDE}({'|'.join(SPELLINGS.values())}|{_OTHERS})"
 _ENTITY = re.compile(r"(?:^|_)trc-([a-z0-9]+)", re.I)
 _WORD = re.compile(rf"(?<![a-z])(?:s?w|pet)?{_TRACER}(?:pet|suvr)?(?![a-z0-9])", re.I)
 # A folder counts only if it is named for the tracer alone, or as ADNI and OASIS-3 name theirs.
@@ -255,7 +278,7 @@ def tracer_in_name(name: str) -> str | None:
     """``"fdg"``, another tracer, or None if a file's name states none."""
     name = re.sub(r"sub-[^_]*_", "_", re.sub(IMAGE_ENDING, "", name))
     words = _ENTITY.findall(name) or _WORD.findall(name)
-    return _spelt(next(filter(_FDG.search, words), words[0])) if words else None
+    return _spelt(next(filter(_FDG.search, words), best_stated(words)))
 
 
 def tracer_of(path: Path, lister: Lister = list_sidecars) -> str | None:
@@ -268,7 +291,16 @@ def tracer_of(path: Path, lister: Lister = list_sidecars) -> str | None:
     if not any(stated):
         folders = map(_FOLDER.fullmatch, path.absolute().parts[-2 : -2 - _FOLDER_DEPTH : -1])
         return next((_spelt(folder[1]) for folder in folders if folder), None)
-    return next((tracer for tracer in stated if tracer not in (None, "fdg")), "fdg")
+    return best_stated(stated)
+
+
+def best_stated(tracers: Iterable[str | None]) -> str | None:
+    """Florbetapir rather than amyloid, then any other tracer, and last FDG, a scanner's default."""
+    names = {tracer: usual_name(tracer) for tracer in tracers if tracer}
+    ranks = {
+        key: (name == "fdg", name not in SPELLINGS, name in TRACERS) for key, name in names.items()
+    }
+    return min(ranks, key=ranks.__getitem__, default=None)
 
 
 def _spelt(tracer: object) -> str | None:
@@ -294,8 +326,6 @@ def contents_of(path: Path, *, native_prefix: bool = True) -> Making | None:
 
 def _read(name: str, rules: Rules, pipeline: str | None = None) -> Making:
     said: dict[str, Any] = {field: _first(rule, name) for field, rule in rules.items()}
-    if said["modality"] == PET:
-        said["modality"] = tracer_in_name(name) or "fdg"
     return Making(pipeline=pipeline, **said)
 
 
@@ -307,9 +337,12 @@ def _first(rule: dict[str, str], name: str) -> str | None:
 
 
 def makings_of(
-    paths: list[Path], *, pet: bool, is_id: Callable[[str], object] | None = None
+    paths: list[Path], modality: str | None = None, is_id: Callable[[str], object] | None = None
 ) -> list[Making]:
-    """What each file's name and dataset say; with `pet`, its sidecars and folders too."""
+    """What each file's name and dataset say; for a `modality` of PET, its sidecars and folders too.
+
+    A PET scan that states no tracer is taken to be of that modality.
+    """
     # In p101.nii, p1 is not a prefix if p101 is a patient's id, or if no ids are known.
     starts = (re.split(r"[_.]", path.name)[0] for path in paths if _PREFIX.match(path.name))
     native_prefix = not any(map(is_id or re.compile(r"[cp]\d+").fullmatch, starts))
@@ -317,10 +350,12 @@ def makings_of(
     found = []
     for path in paths:
         making = contents_of(path, native_prefix=native_prefix) or Making()
-        if pet and making.modality is None and tracer_in_name(path.name):
-            making = _read(re.sub(IMAGE_ENDING, "", path.name), PET_RULES)
-        if pet and making.modality not in TISSUES and (tracer := tracer_of(path, lister)):
-            making = replace(making, modality=tracer)
+        if modality in TRACERS and making.modality not in TISSUES:
+            if making.modality is None and tracer_in_name(path.name):
+                making = _read(re.sub(IMAGE_ENDING, "", path.name), PET_RULES)
+            tracer = tracer_of(path, lister)
+            if tracer or making.modality:
+                making = replace(making, modality=usual_name(tracer or modality))
         if "_space-" in path.name and making.modality:
             making |= generator(path.parent)
         if making.pipeline == "nimdtl" and making.modality in TISSUES:
@@ -349,19 +384,38 @@ def files_of(scans: Iterable[Any]) -> list[Path]:
     return [Path(name) for name in names if isinstance(name, str | os.PathLike) and name]
 
 
-def check_makings(paths: list[Path], makings: list[Making], modality: str | None) -> Making:
-    """The processing record that these files share. `modality` None stands for any one tissue."""
+def check_makings(
+    paths: list[Path],
+    makings: list[Making],
+    modality: str | None,
+    sites: Sequence[Any] | None = None,
+) -> Making:
+    """The processing record that these files share. `modality` None stands for any one tissue.
+
+    Files may differ in their tracer only if they also differ in their `sites`.
+    """
     wanted = TISSUES if modality is None else (modality,)
-    for path, making in zip(paths, makings, strict=True):
-        if making.modality and making.modality not in wanted:
+    first_at: dict[Any, tuple[Path, str]] = {}
+    for path, making, site in zip(paths, makings, sites or [None] * len(paths), strict=True):
+        if making.kind and making.kind not in wanted:
             raise ValueError(
-                f"{path} was given as {modality or 'a tissue map'}, but by its name"
-                f"{', folder or sidecar' * (modality == 'fdg')} it holds {making.modality}. "
-                "Leave it out: narrow the glob, or give the folder."
+                f"{path} was given as {modality or 'a tissue map'}, but by its name, folder or "
+                f"sidecar it holds {making.modality}. Leave it out: narrow the glob, or give the "
+                "folder."
             )
+        for tracer in making.tracers:
+            first, its_tracer = first_at.setdefault(site, (path, tracer))
+            if tracer != its_tracer:
+                raise ValueError(
+                    f"{path} is of {tracer}, but {first} is of {its_tracer}. Tracers differ in "
+                    "scale: give the scans of one, or fit the model with a column of each scan's "
+                    "tracer as the `site` (--site)."
+                )
         if making.space == NATIVE:
             raise ValueError(
                 f"By its name, {path} is not in template space. Give the normalised maps, such "
                 "as mwc1*, mwp1* or *_space-MNI*, or make them with `nimdtl preprocess`."
             )
-    return one_making(zip(paths, makings, strict=True))
+    common = one_making(zip(paths, (replace(m, modality=m.kind) for m in makings), strict=True))
+    tracers = sorted({tracer for _, tracer in first_at.values()})
+    return replace(common, modality=" + ".join(tracers) or common.modality)

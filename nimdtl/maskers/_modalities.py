@@ -1,22 +1,37 @@
-"""The masker of each kind of scan: tissue maps, and FDG-PET."""
+"""The masker of each kind of scan, and of several kinds side by side."""
 
 import difflib
 import os
 import re
+from collections.abc import Mapping
+from copy import copy
 from dataclasses import replace
 from itertools import compress
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
+from nibabel.nifti1 import Nifti1Image
 from nibabel.spatialimages import SpatialImage
+from sklearn.base import clone
+from sklearn.utils.validation import check_is_fitted
 
+from nimdtl._utils.feature_names import MODALITY_SEPARATOR, feature_name
 from nimdtl._utils.types import Floats, Mask
-from nimdtl.atlases import Atlas, load_atlas, load_pons, parse_region, shared_voxels
-from nimdtl.maskers._base import AtlasMasker
+from nimdtl.atlases import (
+    Atlas,
+    inferior_cerebellum,
+    load_atlas,
+    load_pons,
+    parse_region,
+    shared_voxels,
+)
+from nimdtl.maskers._base import AtlasMasker, Masker
+from nimdtl.maskers._extraction import Extraction
 from nimdtl.maskers._making import WITHOUT_HEAD_SIZE, Making
 from nimdtl.maskers._overlap import RegionMeans, region_means
-from nimdtl.maskers._reading import Volume
+from nimdtl.maskers._reading import Volume, is_absent, scan_columns
 
 _MEASURES = {"volume": "Tissue volume, in mL", "mean": "Mean tissue density"}
 
@@ -67,7 +82,7 @@ class GMMasker(AtlasMasker):
     [4.0]
     """
 
-    _kind = "tissue"
+    modality = "tissue"
 
     def __init__(
         self,
@@ -122,13 +137,123 @@ class GMMasker(AtlasMasker):
         return _MEASURES[self.measure]
 
 
-_CEREBELLUM = re.compile("cerebel", re.IGNORECASE)
+_CEREBELLUM = re.compile("cerebel|verm", re.IGNORECASE)
+_WHITE = re.compile("white|(?<![a-z])wm", re.IGNORECASE)
 _NOT_CORTEX = re.compile("white|(?<![a-z])wm|verm|pedunc|nucle", re.IGNORECASE)
 _NO_TISSUE = re.compile("ventricle|optic chiasm|^csf$")
 _REFERENCES_LISTED = 4
+# The references that are cut from a structure.
+_CUT_FROM = {"pons": "brainstem", "inferior cerebellum": "cerebellum"}
 
 
-class FDGMasker(AtlasMasker):
+class PETMasker(AtlasMasker):
+    """Uptake as a ratio to a reference. A subclass names its `modality` and `usual_reference`."""
+
+    usual_reference: ClassVar[str]
+    _advice_on_4d = (
+        "If they are frames of one person, align and average them (`nimdtl preprocess`); "
+        "if they are people, split them (`nilearn.image.iter_img`)."
+    )
+
+    def __init__(
+        self,
+        atlas: Any = "cerebra",
+        reference: Any = "auto",
+        *,
+        lut: Any = None,
+        all_regions: bool | None = None,
+        min_coverage: float = 0.5,
+        check_scans: bool = True,
+        memory: Any = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.atlas = atlas
+        self.reference = reference
+        self.lut = lut
+        self.all_regions = all_regions
+        self.min_coverage = min_coverage
+        self.check_scans = check_scans
+        self.memory = memory
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def _fit_measure(self) -> None:
+        is_auto = isinstance(self.reference, str) and self.reference == "auto"
+        reference = self.usual_reference if is_auto else self.reference
+        self.reference_atlas_, self.reference_regions_ = _find_reference(reference, self.atlas_)
+        self.excluded_regions_ = self._regions_without_signal() if self.all_regions is False else []
+
+    def _regions_without_signal(self) -> list[str]:
+        names, holder = self.atlas_.names, self.reference_atlas_
+        structures = {name: one.structure for name in names if (one := parse_region(name))}
+        excluded = {name for name, structure in structures.items() if _NO_TISSUE.search(structure)}
+        if holder is not None:
+            shared = shared_voxels(self.atlas_, holder)
+            inside = shared[:, 1:] @ np.isin(holder.names, self.reference_regions_)
+            excluded.update(compress(names, 2 * inside > shared.sum(axis=1)))
+            excluded |= {n for n, one in structures.items() if one == _CUT_FROM.get(holder.name)}
+        elif self.reference_regions_ != names:  # A global reference would leave nothing.
+            excluded |= set(self.reference_regions_)
+        if excluded >= set(names):
+            raise ValueError(
+                "The atlas has only ventricles and the reference. Choose another reference, or "
+                "keep them with `all_regions` (--all-regions)."
+            )
+        return [name for name in names if name in excluded]
+
+    def _is_feature(self) -> Mask:
+        excluded = set(self.excluded_regions_)
+        return np.array([name not in excluded for name in self.atlas_.regions])
+
+    def _settings(self) -> tuple[Any, ...]:
+        return self.reference_atlas_, self.reference_regions_
+
+    def _values(self, found: RegionMeans, volume: Volume) -> Floats:
+        if not self.reference_regions_:
+            return found.means
+        holder, wanted = self.reference_atlas_, set(self.reference_regions_)
+        within = found if holder is None else region_means(volume, holder, zero_is_missing=True)
+        level, coverage = within.pooled([name in wanted for name in (holder or self.atlas_).names])
+        if coverage == 0 or coverage < self.min_coverage:
+            raise ValueError(
+                f"its reference region is empty or cut off: {coverage:.0%} of it has values. "
+                "Choose another reference, or leave the scan out."
+            )
+        if level <= 0:
+            raise ValueError(f"its reference region has a mean of {level:.3g}. Give a PET scan.")
+        return found.means / level
+
+    def _measured(self, making: Making) -> Making:
+        regions, holder = sorted(self.reference_regions_), self.reference_atlas_
+        making |= Making(self.modality)
+        if not regions:
+            return replace(making, measure="uptake")
+        if regions == sorted(self.atlas_.names):
+            regions = [f"all {len(regions)} regions"]
+        elif holder is not None and holder.name == "custom":
+            regions = [f"a mask of {np.count_nonzero(holder.positions):,} voxels"]
+        # Dividing by this reference cancels any that the scans had before.
+        return replace(making, measure="suvr", reference=f"divided by {' + '.join(regions)}")
+
+    def describe_measure(self) -> str:
+        """Say what the fitted masker measures.
+
+        Returns
+        -------
+        str
+            A phrase for a report, such as ``"SUVR against Brainstem"``.
+        """
+        regions = self.reference_regions_
+        if not regions:
+            return "Mean uptake, as it is in the scans"
+        if regions == _cerebellum(self.reference_atlas_ or self.atlas_, whole=True):
+            return "SUVR against the whole cerebellum"
+        few = len(regions) <= _REFERENCES_LISTED
+        return f"SUVR against {', '.join(regions) if few else f'{len(regions)} regions'}"
+
+
+class FDGMasker(PETMasker):
     """FDG uptake in each region of an atlas, as a ratio to a reference (SUVR).
 
     Scans must be static PET in the atlas's space, on any grid. A voxel of exactly 0 was masked or
@@ -138,8 +263,10 @@ class FDGMasker(AtlasMasker):
     ----------
     atlas : str, path, image or atlas, default="cerebra"
         Anything that `nimdtl.atlases.load_atlas` takes.
-    reference : str, list of str, image, path or None, default="cerebellum"
-        ``"cerebellum"`` is cerebellar grey matter, from CerebrA if the atlas has none.
+    reference : str, list of str, image, path or None, default="auto"
+        ``"auto"`` is ``"cerebellum"``, the cerebellar grey matter. ``"whole cerebellum"`` adds its
+        white matter and the vermis, and ``"inferior cerebellum"`` is the grey matter's lower half.
+        These come from CerebrA if the atlas lacks them.
         ``"pons"`` is cut from CerebrA's brainstem, for any atlas in MNI space.
         ``"global"`` is all of the atlas's regions. Otherwise give regions of the atlas by name,
         or a binary mask. None (or ``"none"``) is for scans that are SUVR already.
@@ -187,106 +314,74 @@ class FDGMasker(AtlasMasker):
     1.5
     """
 
-    _kind = "pet"
-    _advice_on_4d = (
-        "If they are frames of one person, align and average them (`nimdtl preprocess`); "
-        "if they are people, split them (`nilearn.image.iter_img`)."
-    )
+    modality = "fdg"
+    usual_reference = "cerebellum"
 
-    def __init__(
-        self,
-        atlas: Any = "cerebra",
-        reference: Any = "cerebellum",
-        *,
-        lut: Any = None,
-        all_regions: bool | None = None,
-        min_coverage: float = 0.5,
-        check_scans: bool = True,
-        memory: Any = None,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-    ) -> None:
-        self.atlas = atlas
-        self.reference = reference
-        self.lut = lut
-        self.all_regions = all_regions
-        self.min_coverage = min_coverage
-        self.check_scans = check_scans
-        self.memory = memory
-        self.n_jobs = n_jobs
-        self.verbose = verbose
 
-    def _fit_measure(self) -> None:
-        self.reference_atlas_, self.reference_regions_ = _find_reference(
-            self.reference, self.atlas_
-        )
-        self.excluded_regions_ = self._regions_without_signal() if self.all_regions is False else []
+class AmyloidMasker(PETMasker):
+    """Amyloid PET uptake in each region of an atlas, as a ratio to a reference (SUVR).
 
-    def _regions_without_signal(self) -> list[str]:
-        names, holder = self.atlas_.names, self.reference_atlas_
-        structures = {name: one.structure for name in names if (one := parse_region(name))}
-        excluded = {name for name, structure in structures.items() if _NO_TISSUE.search(structure)}
-        if holder is not None:
-            shared = shared_voxels(self.atlas_, holder)
-            inside = shared[:, 1:] @ np.isin(holder.names, self.reference_regions_)
-            excluded.update(compress(names, 2 * inside > shared.sum(axis=1)))
-            if holder.name == "pons":
-                excluded |= {name for name, one in structures.items() if one == "brainstem"}
-        elif self.reference_regions_ != names:  # A global reference would leave nothing.
-            excluded |= set(self.reference_regions_)
-        if excluded >= set(names):
-            raise ValueError(
-                "The atlas has only ventricles and the reference. Choose another reference, or "
-                "keep them with `all_regions` (--all-regions)."
-            )
-        return [name for name in names if name in excluded]
+    Scans must be static PET of one tracer, in the atlas's space. The values are not Centiloids.
 
-    def _is_feature(self) -> Mask:
-        excluded = set(self.excluded_regions_)
-        return np.array([name not in excluded for name in self.atlas_.regions])
+    Parameters
+    ----------
+    atlas : str, path, image or atlas, default="cerebra"
+        Anything that `nimdtl.atlases.load_atlas` takes.
+    reference : str, list of str, image, path or None, default="auto"
+        ``"auto"`` is ``"whole cerebellum"``. The other choices are those of `FDGMasker`.
+    lut, all_regions, min_coverage, check_scans, memory, n_jobs, verbose : optional
+        As in `FDGMasker`, which also lists the attributes.
 
-    def _settings(self) -> tuple[Any, ...]:
-        return self.reference_atlas_, self.reference_regions_
+    References
+    ----------
+    Klunk, W. E. et al. (2015). Alzheimer's & Dementia, 11, 1-15. The reference region.
 
-    def _values(self, found: RegionMeans, volume: Volume) -> Floats:
-        if not self.reference_regions_:
-            return found.means
-        holder, wanted = self.reference_atlas_, set(self.reference_regions_)
-        within = found if holder is None else region_means(volume, holder, zero_is_missing=True)
-        level, coverage = within.pooled([name in wanted for name in (holder or self.atlas_).names])
-        if coverage == 0 or coverage < self.min_coverage:
-            raise ValueError(
-                f"its reference region is empty or cut off: {coverage:.0%} of it has values. "
-                "Choose another reference, or leave the scan out."
-            )
-        if level <= 0:
-            raise ValueError(f"its reference region has a mean of {level:.3g}. Give a PET scan.")
-        return found.means / level
+    Examples
+    --------
+    >>> from nimdtl.maskers import AmyloidMasker
+    >>> masker = AmyloidMasker().fit()
+    >>> uptake = dict.fromkeys(masker.atlas_.names, 4.0) | {"Left Precuneus": 7.0}
+    >>> float(masker.transform(masker.inverse_transform(uptake)).max())
+    1.75
+    """
 
-    def _measured(self, making: Making) -> Making:
-        regions, holder = sorted(self.reference_regions_), self.reference_atlas_
-        if not regions:
-            return replace(making, measure="uptake")
-        if regions == sorted(self.atlas_.names):
-            regions = [f"all {len(regions)} regions"]
-        elif holder is not None and holder.name == "custom":
-            regions = [f"a mask of {np.count_nonzero(holder.positions):,} voxels"]
-        # Dividing by this reference cancels any that the scans had before.
-        return replace(making, measure="suvr", reference=f"divided by {' + '.join(regions)}")
+    modality = "amyloid"
+    usual_reference = "whole cerebellum"
 
-    def describe_measure(self) -> str:
-        """Say what the fitted masker measures.
 
-        Returns
-        -------
-        str
-            A phrase for a report, such as ``"SUVR against Brainstem"``.
-        """
-        regions = self.reference_regions_
-        if not regions:
-            return "Mean uptake, as it is in the scans"
-        few = len(regions) <= _REFERENCES_LISTED
-        return f"SUVR against {', '.join(regions) if few else f'{len(regions)} regions'}"
+class TauMasker(PETMasker):
+    """Tau PET uptake in each region of an atlas, as a ratio to a reference (SUVR).
+
+    Scans must be static PET of one tracer, in the atlas's space. It has been tried only on
+    simulated scans.
+
+    Parameters
+    ----------
+    atlas : str, path, image or atlas, default="cerebra"
+        Anything that `nimdtl.atlases.load_atlas` takes.
+    reference : str, list of str, image, path or None, default="auto"
+        ``"auto"`` is ``"inferior cerebellum"``, which keeps away from the uptake of the temporal
+        and occipital lobes. The other choices are those of `FDGMasker`.
+    lut, all_regions, min_coverage, check_scans, memory, n_jobs, verbose : optional
+        As in `FDGMasker`, which also lists the attributes.
+
+    References
+    ----------
+    Manera, A. L. et al. (2020). Scientific Data, 7, 237. The default atlas, CerebrA.
+
+    Examples
+    --------
+    >>> from nimdtl.maskers import TauMasker
+    >>> masker = TauMasker().fit()
+    >>> masker.describe_measure()
+    'SUVR against Inferior Cerebellum Gray Matter'
+    """
+
+    modality = "tau"
+    usual_reference = "inferior cerebellum"
+
+
+PET_MASKERS = {masker.modality: masker for masker in PETMasker.__subclasses__()}
 
 
 def _find_reference(reference: Any, atlas: Atlas) -> tuple[Atlas | None, list[str]]:
@@ -297,11 +392,14 @@ def _find_reference(reference: Any, atlas: Atlas) -> tuple[Atlas | None, list[st
         return None, atlas.names
     if keyword == "pons" and reference not in atlas.names:
         return load_pons(), load_pons().names
-    if keyword == "cerebellum":
-        if own := _cerebellar_cortex(atlas):
-            return None, own
-        cerebra = load_atlas("cerebra")
-        return cerebra, _cerebellar_cortex(cerebra)
+    if keyword in ("cerebellum", "whole cerebellum", "inferior cerebellum"):
+        is_whole = keyword == "whole cerebellum"
+        holder = atlas if _cerebellum(atlas, is_whole) else load_atlas("cerebra")
+        names = _cerebellum(holder, is_whole)
+        if keyword == "inferior cerebellum":
+            holder = inferior_cerebellum(holder, tuple(names))
+            names = holder.names
+        return (None if holder is atlas else holder), names
     if isinstance(reference, str) and (
         reference in atlas.names or not Path(reference).expanduser().is_file()
     ):
@@ -315,16 +413,19 @@ def _find_reference(reference: Any, atlas: Atlas) -> tuple[Atlas | None, list[st
         if name not in atlas.names:
             closest = difflib.get_close_matches(name, atlas.names, cutoff=0)
             raise ValueError(
-                f"The reference {name!r} is not 'cerebellum', 'pons', 'global', 'none', a mask "
-                f"file or a region of the atlas. The closest regions are {closest}."
+                f"The reference {name!r} is not 'cerebellum', 'whole cerebellum', 'inferior "
+                "cerebellum', 'pons', 'global', 'none', a mask file or a region of the atlas. "
+                f"The closest regions are {closest}."
             )
     return None, names
 
 
-def _cerebellar_cortex(atlas: Atlas) -> list[str]:
-    return [
-        name for name in atlas.names if _CEREBELLUM.search(name) and not _NOT_CORTEX.search(name)
-    ]
+def _cerebellum(atlas: Atlas, whole: bool) -> list[str]:
+    """The cerebellar cortex, or the `whole` cerebellum. Empty if the atlas lacks a part of it."""
+    names = list(filter(_CEREBELLUM.search, atlas.names))
+    if whole:
+        return names if any(map(_WHITE.search, names)) else []
+    return [name for name in names if not _NOT_CORTEX.search(name)]
 
 
 def _load_mask(mask: Any) -> tuple[Atlas, list[str]]:
@@ -336,3 +437,191 @@ def _load_mask(mask: Any) -> tuple[Atlas, list[str]]:
     if len(atlas.ids) > 1:
         raise ValueError(f"{advice} This one holds {len(atlas.ids):,} different numbers.")
     return load_atlas(atlas, ["the mask"]), ["the mask"]
+
+
+class MultimodalMasker(Masker):
+    """One masker for each column of a table of scans.
+
+    Features are named ``"<modality>__<region>"``. An empty cell (None or NaN) gives NaN for that
+    modality's regions. Other columns are ignored.
+
+    Parameters
+    ----------
+    maskers : dict, optional
+        A masker of tissue or of PET by column name. By default
+        ``{"gm": GMMasker(), "fdg": FDGMasker()}``.
+    memory : path or joblib.Memory, optional
+        Where to cache each file's features, for the maskers that do not set their own.
+    n_jobs : int, optional
+        The number of threads, for the maskers that do not set their own; -1 for all cores.
+    verbose : int, default=0
+        Show progress bars if positive.
+
+    Attributes
+    ----------
+    maskers_ : dict
+        The fitted maskers.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from nilearn.datasets import load_mni152_gm_template
+    >>> from nimdtl.maskers import FDGMasker, GMMasker, MultimodalMasker
+    >>> scans = pd.DataFrame({"gm": [load_mni152_gm_template(resolution=2)], "fdg": [None]})
+    >>> masker = MultimodalMasker({"gm": GMMasker(), "fdg": FDGMasker()})
+    >>> table = masker.set_output(transform="pandas").fit_transform(scans)
+    >>> table.filter(like="Left Hippocampus").round().iloc[0].to_dict()
+    {'gm__Left Hippocampus': 4.0, 'fdg__Left Hippocampus': nan}
+    """
+
+    def __init__(
+        self,
+        maskers: Mapping[str, AtlasMasker] | None = None,
+        *,
+        memory: Any = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.maskers = maskers
+        self.memory = memory
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def _fit(self) -> None:
+        maskers = {"gm": GMMasker(), "fdg": FDGMasker()} if self.maskers is None else self.maskers
+        if not (isinstance(maskers, Mapping) and maskers):
+            raise ValueError("`maskers` is a dict such as {'gm': GMMasker(), 'fdg': FDGMasker()}.")
+        for modality, masker in maskers.items():
+            if not isinstance(masker, AtlasMasker):
+                raise ValueError(f"{modality!r} needs a masker such as GMMasker(); got {masker!r}.")
+            is_text = isinstance(modality, str) and modality != ""
+            if not is_text or MODALITY_SEPARATOR in f"{modality}_":
+                raise ValueError(
+                    f"The modality {modality!r} needs another name: text that neither holds "
+                    f"{MODALITY_SEPARATOR!r} nor ends in '_'."
+                )
+        self.maskers_ = {modality: clone(masker).fit() for modality, masker in maskers.items()}
+
+    @property
+    def labels_img_(self) -> dict[str, Nifti1Image]:
+        """Each modality's label image."""
+        return {modality: masker.labels_img_ for modality, masker in self.maskers_.items()}
+
+    @property
+    def lut_(self) -> pd.DataFrame:
+        """The ``index``, ``name`` and ``modality`` of each column's region."""
+        tables = (masker.lut_.assign(modality=key) for key, masker in self.maskers_.items())
+        return pd.concat(tables, ignore_index=True)
+
+    def _feature_names(self) -> list[str]:
+        return [
+            feature_name(modality, region)
+            for modality, masker in self.maskers_.items()
+            for region in masker._feature_names()
+        ]
+
+    def extract(self, X: Any) -> Extraction:
+        """Measure scans as `transform` does, but list those that fail instead of raising an error.
+
+        A row with a failed scan keeps the values of its other modalities.
+
+        Parameters
+        ----------
+        X : DataFrame
+            A column of paths or images for each modality.
+
+        Returns
+        -------
+        Extraction
+            The values, each region's coverage, and the failures.
+        """
+        check_is_fitted(self)
+        table = scan_columns(X, list(self.maskers_))
+        parts = {
+            modality: masker._extract(table[modality], one_per_row=True)
+            for modality, masker in parts_of(self).items()
+        }
+        names = self.get_feature_names_out()
+        values = pd.concat([part.values for part in parts.values()], axis=1)
+        coverage = pd.concat([part.coverage for part in parts.values()], axis=1)
+        present = (~table.map(is_absent)).to_numpy(bool)
+        by_row = np.transpose([part.scans for part in parts.values()])
+        scans = [" + ".join(labels[has]) for labels, has in zip(by_row, present, strict=True)]
+        faults: dict[int, list[str]] = {}
+        for modality, part in parts.items():
+            for row, message in part.failures.items():
+                faults.setdefault(row, []).append(f"{modality}: {message}")
+        return Extraction(
+            values.set_axis(names, axis=1),
+            coverage.set_axis(names, axis=1),
+            scans,
+            list(range(len(table))),
+            {row: "\n".join(faults[row]) for row in sorted(faults)},
+        )
+
+    def inverse_transform(self, X: Any) -> dict[str, Nifti1Image]:
+        """Make an image for each modality, in which each region holds its feature's value.
+
+        Parameters
+        ----------
+        X : array-like of shape (features,) or (rows, features)
+            The values. A dict, Series or DataFrame is matched to the features by name.
+
+        Returns
+        -------
+        dict of Nifti1Image
+            An image for each modality: 3D from a vector, and 4D from rows.
+        """
+        names = self.get_feature_names_out()
+        if isinstance(X, Mapping):
+            X = pd.Series(X)
+        if isinstance(X, pd.Series | pd.DataFrame) and not isinstance(X.axes[-1], pd.RangeIndex):
+            if unknown := X.axes[-1].difference(names).tolist():
+                raise ValueError(f"The masker has no feature named {unknown[:5]}.")
+            X = X.reindex(names, axis=X.ndim - 1, fill_value=0)
+        values = np.asarray(X, float)
+        if values.shape[-1:] != names.shape:
+            raise ValueError(
+                f"Expected a value for each of {len(names)} features; got shape {values.shape}."
+            )
+        ends = np.cumsum([masker.n_elements_ for masker in self.maskers_.values()])
+        blocks = np.split(values, ends[:-1], axis=-1)
+        return {
+            modality: masker.inverse_transform(block)
+            for (modality, masker), block in zip(self.maskers_.items(), blocks, strict=True)
+        }
+
+    def _report_parts(self, X: Any) -> list[tuple[str, Any, Any]]:
+        table = {} if X is None else scan_columns(X, list(self.maskers_))
+        return [(modality, part, table.get(modality)) for modality, part in parts_of(self).items()]
+
+
+def modalities_of(masker: Any) -> list[str]:
+    """The modalities that a masker reads."""
+    if isinstance(masker, MultimodalMasker):
+        return list(masker.maskers or ("gm", "fdg"))
+    return [masker.modality if isinstance(masker, PETMasker) else "gm"]
+
+
+def parts_of(masker: Any) -> dict[str, Any]:
+    """A fitted masker's part for each modality, with the settings that the parts share."""
+    if not isinstance(masker, MultimodalMasker):
+        return {modalities_of(masker)[0]: masker}
+    return {
+        modality: copy(part).set_params(
+            memory=part.memory or masker.memory,
+            n_jobs=part.n_jobs or masker.n_jobs,
+            verbose=part.verbose or masker.verbose,
+        )
+        for modality, part in masker.maskers_.items()
+    }
+
+
+def for_models(masker: Any) -> Any:
+    """Settle an unfitted copy's open choices as every model and command does."""
+    if isinstance(masker, MultimodalMasker):
+        given = masker.maskers or {"gm": GMMasker(), "fdg": FDGMasker()}
+        masker.maskers = {modality: for_models(copy(part)) for modality, part in given.items()}
+    elif isinstance(masker, PETMasker) and masker.all_regions is None:
+        masker.all_regions = False
+    return masker

@@ -28,7 +28,7 @@ from nimdtl._features import Coding, Norms, Provenance, Representation, Screen, 
 from nimdtl.base import Hazard, Kernel, KernelScorer, LinearScorer, SumScorer
 from nimdtl.baselines import ColumnScorer, MultiKernelScorer, StumpScorer
 from nimdtl.domains import Contrast
-from nimdtl.maskers import FDGMasker, GMMasker, MultimodalMasker
+from nimdtl.maskers import AtlasMasker, MultimodalMasker
 
 # The lengths that a record's fields have shown so far, by the name of the axis.
 Sizes = dict[str, int]
@@ -161,8 +161,8 @@ def masker_settings(masker: Any) -> dict[str, Any]:
         by_name = isinstance(masker.atlas, str) and masker.atlas_.name != "custom"
         if not by_name or masker.lut is not None:
             settings |= {"atlas": masker.atlas_, "lut": None}
-        holder = masker.reference_atlas_ if isinstance(masker, FDGMasker) else None
-        if holder is not None and str(masker.reference).lower() not in ("cerebellum", "pons"):
+        holder = getattr(masker, "reference_atlas_", None)
+        if holder is not None and holder.name == "custom":
             settings["reference"] = holder.labels_img
     return settings
 
@@ -170,7 +170,7 @@ def masker_settings(masker: Any) -> dict[str, Any]:
 def decoder_settings(decoder: Any) -> dict[str, Any]:
     """The same for a decoder."""
     masker = getattr(decoder, "masker_", None)
-    if decoder.masker is None or not isinstance(masker, GMMasker | FDGMasker | MultimodalMasker):
+    if decoder.masker is None or not isinstance(masker, AtlasMasker | MultimodalMasker):
         return {}
     return {"masker": _unfitted(masker)}
 
@@ -319,6 +319,12 @@ def _masker(cls: type, fields: dict[str, Field], *needs: str) -> Kind:
     return Kind(cls, fields, ("min_coverage", "check_scans", *needs), masker_settings)
 
 
+_PET = {
+    "reference.atlas": Field("reference_atlas_", or_none(a(atlases.Atlas))),
+    "reference.regions": Field("reference_regions_", each(a(str))),
+    "excluded": Field("excluded_regions_", each(a(str))),
+}
+
 KINDS = {
     # Scans to regions
     "atlas": Kind(
@@ -343,14 +349,9 @@ KINDS = {
         spread=or_none(each(number, 4)),
     ),
     "tissue masker": _masker(maskers.GMMasker, {}, "measure"),
-    "fdg masker": _masker(
-        maskers.FDGMasker,
-        {
-            "reference.atlas": Field("reference_atlas_", or_none(a(atlases.Atlas))),
-            "reference.regions": Field("reference_regions_", each(a(str))),
-            "excluded": Field("excluded_regions_", each(a(str))),
-        },
-    ),
+    "fdg masker": _masker(maskers.FDGMasker, _PET),
+    "amyloid masker": _masker(maskers.AmyloidMasker, _PET),
+    "tau masker": _masker(maskers.TauMasker, _PET),
     "multimodal masker": Kind(
         maskers.MultimodalMasker,
         {"maskers": Field("maskers_", by_name(fitted))},

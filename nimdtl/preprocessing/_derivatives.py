@@ -63,7 +63,7 @@ def _read_json(path: Path) -> dict[str, Any]:
 
 def checksums(session: Session) -> list[list[int]]:
     """The size and checksum of each input."""
-    paths = [session.t1, *([session.pet, *sidecar_files(session.pet)] if session.pet else [])]
+    paths = [session.t1, *(file for pet in session.pets for file in (pet, *sidecar_files(pet)))]
     paths += [file for path in paths if path.is_dir() for file in sorted(path.rglob("*"))]
     paths += [path.with_suffix(".img") for path in paths if path.suffix == ".hdr"]
     return [checksum(path) if path.is_file() else [] for path in paths]
@@ -115,7 +115,7 @@ class Derivatives:
                 f"({some_of(record['name'] for record in unlike)}). Maps from different pipelines "
                 "must not be mixed: give a new folder, or redo all with `overwrite` (--overwrite)."
             )
-        scans = [path for one in sessions for path in (one.t1, one.pet) if path]
+        scans = [path for one in sessions for path in (one.t1, *one.pets)]
         refuse_inputs((path for one in sessions for path in self._recorded(one)), scans)
         for session in replaced:
             self._refuse_foreign(session)
@@ -189,7 +189,7 @@ class Derivatives:
         record = {
             "name": session.name,
             "t1": str(session.t1),
-            "pet": str(session.pet or ""),
+            "pet": ", ".join(map(str, session.pets)),
             "inputs": inputs,
             "pipeline": self.pipeline,
             "checksums": {name: checksum(results / name) for name in files},

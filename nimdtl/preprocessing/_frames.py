@@ -10,7 +10,6 @@ import numpy as np
 from scipy import ndimage
 
 from nimdtl._utils.sidecars import read_sidecar
-from nimdtl.maskers import tracer_of
 from nimdtl.preprocessing._dicom import read_volumes
 from nimdtl.preprocessing._raster import Raster, move
 from nimdtl.preprocessing._registration import register_linearly
@@ -174,9 +173,3 @@ def average_frames(path: Path, window: Window | None, seed: int) -> tuple[Raster
         time += duration * frame.in_view().at(moved)
     seen = time > durations.min() / 2
     return first.with_data(np.divide(total, time, out=np.zeros_like(total), where=seen)), motion
-
-
-def tracer_entity(*files: Path) -> str:
-    """Another tracer keeps its name, so that it is never read as FDG."""
-    tracer = next((name for name in map(tracer_of, files) if name not in (None, "fdg")), None)
-    return f"trc-{tracer}_" if tracer else ""

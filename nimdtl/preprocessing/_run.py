@@ -64,7 +64,7 @@ def run_isolated(session: Session, atlas: Atlas, options: Options, scratch: Path
         return Outcome(problem=f"{session.t1}: {error}")
     ids = np.array([0, *atlas.ids], np.min_scalar_type(atlas.ids[-1]))
     labels = Raster(atlas.positions, atlas.affine), ids, atlas_entity(atlas)
-    task = Task(session.name, session.t1, session.pet, scan, *labels, options)
+    task = Task(session.name, session.t1, session.pets, scan, *labels, options)
     inherited = {"PYTHONPATH": os.pathsep.join(sys.path), "TMPDIR": str(scratch)}
     child = subprocess.run(
         [sys.executable, "-P", "-c", "from nimdtl.preprocessing._task import main; main()"],
@@ -143,7 +143,8 @@ def preprocess(
         A scan is an image, or a folder of DICOM files. Or a table (a DataFrame or its file) with
         the columns ``participant_id`` and ``t1``, and optionally ``session_id`` and ``pet``.
     pet : path, glob or list, optional
-        Static PET scans, or 4D files of frames. Each goes with the T1 scan of its id and visit.
+        Static PET scans, or 4D files of frames. Each goes with the T1 scan of its id and visit,
+        which may have one of each tracer.
     out : path
         The BIDS derivatives folder to write, with ``participants.tsv`` and ``quality.html``.
     atlas : str, path, image or atlas, default="cerebra"

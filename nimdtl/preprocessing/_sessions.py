@@ -30,6 +30,7 @@ from nimdtl._records import (
     without_extras,
 )
 from nimdtl._utils.feature_names import some_of
+from nimdtl._utils.modalities import SPELLINGS, TRACERS, usual_name
 from nimdtl.cohort import Files, expand, find_images
 from nimdtl.exceptions import NimdtlWarning
 from nimdtl.maskers import tracer_of
@@ -46,7 +47,7 @@ class Session:
     person: str
     visit: str
     t1: Path
-    pet: Path | None = None
+    pets: tuple[Path, ...] = ()
 
     @property
     def entities(self) -> list[str]:
@@ -101,21 +102,18 @@ def _find(files: Files, suffix: str, out: Path) -> list[Path]:
     return [path.absolute() for path in series + (find_images(images) if images else [])]
 
 
-def _one_tracer(paths: list[Path]) -> list[Path]:
-    """Of several tracers, FDG."""
-    tracers = {path: tracer_of(path) for path in paths}
-    stated = sorted({tracer for tracer in tracers.values() if tracer})
-    if len(stated) < 2:
-        return paths
-    if "fdg" not in stated:
-        raise ValueError(f"The PET scans are of {some_of(stated)}. Give a glob for one tracer.")
-    others = [path.name for path in paths if tracers[path] != "fdg"]
-    warnings.warn(
-        f"Only FDG is processed, so not {some_of(others, len(others))}.",
-        NimdtlWarning,
-        stacklevel=2,
-    )
-    return [path for path in paths if tracers[path] == "fdg"]
+def _by_tracer(paths: list[Path]) -> list[list[Path]]:
+    """The scans of each tracer. Beside those that a masker is for, others are passed over."""
+    groups = defaultdict(list)
+    for path in paths:
+        # Neither FDG's maps nor those of an unstated tracer get one in their names.
+        groups[usual_name(tracer_of(path) or "fdg")].append(path)
+    known = [group for tracer, group in groups.items() if tracer in SPELLINGS]
+    if known and len(known) < len(groups):
+        others = some_of(tracer for tracer in groups if tracer not in SPELLINGS)
+        message = f"Only PET of {some_of(TRACERS)} is processed, so not that of {others}."
+        warnings.warn(message, NimdtlWarning, stacklevel=2)
+    return known or list(groups.values())
 
 
 def _identify(paths: list[Path], known: Collection[str] = ()) -> dict[Path, Identity]:
@@ -157,14 +155,19 @@ def sessions_from_files(t1: Files, pet: Files | None, out: Path) -> list[Session
     )
     if pet is None:
         return sessions
-    pets = _identify(_one_tracer(_find(pet, "_pet", out)), [one.person for one in sessions])
+    people = [session.person for session in sessions]
+    tracers = [_identify(group, people) for group in _by_tracer(_find(pet, "_pet", out))]
+    pets = {path: who for group in tracers for path, who in group.items()}
     # A lone t1.nii and pet.nii name nobody, so nothing speaks against pairing them.
-    lone, who = next(iter(pets.items()))
-    if len(sessions) == len(pets) == 1 and who.person.lower() in ("pet", "fdg"):
-        return [replace(sessions[0], pet=lone)]
-    pet_of = _pair(t1s, pets)
-    sessions = [replace(session, pet=pet_of.get(session.t1)) for session in sessions]
-    paired = set(pet_of.values())
+    unnamed = all(who.person.lower() in ("pet", *TRACERS) for who in pets.values())
+    if unnamed and len(sessions) == 1 and len(pets) == len(tracers):
+        return [replace(sessions[0], pets=tuple(pets))]
+    pairs = [_pair(t1s, group) for group in tracers]
+    sessions = [
+        replace(session, pets=tuple(pet_of[session.t1] for pet_of in pairs if session.t1 in pet_of))
+        for session in sessions
+    ]
+    paired = {path for session in sessions for path in session.pets}
     unpaired = [path.name for path in pets if path not in paired]
     if unpaired:
         message = (
@@ -195,8 +198,8 @@ def _pair(t1s: dict[Path, Identity], pets: dict[Path, Identity]) -> dict[Path, P
         rivals.sort()
         if len(rivals) > 1 and rivals[0][0] == rivals[1][0]:
             raise ValueError(
-                f"{rivals[0][1]} and {rivals[1][1]} both belong to {t1}. Give one tracer, "
-                f"with each scan's frames in one 4D file, or {_USE_A_TABLE}."
+                f"{rivals[0][1]} and {rivals[1][1]} both belong to {t1}. Put the tracer in "
+                f"their names, give each scan's frames in one 4D file, or {_USE_A_TABLE}."
             )
     return {t1: rivals[0][1] for t1, rivals in claims.items()}
 
@@ -217,7 +220,7 @@ def sessions_from_table(table: pd.DataFrame, folder: Path) -> list[Session]:
                 f"{source_of(table)} needs an id and a T1 scan in every row; "
                 f"one has {person!r} and {t1!r}."
             )
-        located = _located(pet, folder) if pet else None
+        located = (_located(pet, folder),) if pet else ()
         when = with_time(Identity(person, visit)) if visit else identify_files([t1], [person])[0]
         label = session_label(when) if when.day or when.image else visit
         sessions.append(Session(person, label, _located(t1, folder), located))
@@ -226,7 +229,7 @@ def sessions_from_table(table: pd.DataFrame, folder: Path) -> list[Session]:
     # One scan under two ids would be in a fold's training and test sets at once.
     owners: dict[Path, str] = {}
     for session in sessions:
-        for path in filter(None, (session.t1, session.pet)):
+        for path in (session.t1, *session.pets):
             owner = owners.setdefault(path.resolve(), session.person)
             if person_key(owner) != person_key(session.person):
                 raise ValueError(

@@ -46,7 +46,7 @@ RESULTS = "results"
 PICTURE = "quality.jpg"
 
 _ALIGNED = "T1 after the affine step. Red: the template's brain."
-_WITH_PET = "PET on the T1 scan. Red: brain mask. Blue: white matter."
+_WITH_PET = "PET ({}) on the T1 scan. Red: brain mask. Blue: white matter."
 _SEGMENTED = "T1. Red: brain mask. Blue: white matter. Yellow: hippocampus."
 # Stripping takes the fluid around the brain, which the template's mask includes.
 _STRIPPED_MARGIN_MM = 8
@@ -76,7 +76,7 @@ class Task:
 
     name: str
     t1: Path
-    pet: Path | None
+    pets: tuple[Path, ...]
     scan: Raster
     atlas: Raster
     ids: np.ndarray
@@ -86,7 +86,7 @@ class Task:
 
 @dataclass
 class Outcome:
-    """`status` is "ok", "pet-failed" (the T1's maps stand) or "failed"."""
+    """`status` is "ok", "pet-failed" (the other maps stand) or "failed"."""
 
     status: str = "failed"
     problem: str = ""
@@ -218,7 +218,7 @@ def _sample(pet: Raster, points: np.ndarray, fwhm: float) -> np.ndarray:
 
 
 def _process_pet(
-    pet: Raster, anatomy: Anatomy, scores: Scorecard, picture: Picture, options: Options
+    pet: Raster, name: str, anatomy: Anatomy, scores: Scorecard, picture: Picture, options: Options
 ) -> Raster:
     """Register and warp the mean of the frames. Raises ValueError if a score is past its limits."""
     seed = options.random_state
@@ -230,7 +230,7 @@ def _process_pet(
     matrix = refine_pet(small, anatomy.corrected.resampled(3), brain, matrix, seed)
     pet = pet.moved(np.linalg.inv(matrix))
     white = anatomy.tissues["WM"].blurred_for(3)
-    picture.add(_WITH_PET, pet, anatomy.warp.matrix, anatomy.brain, white)
+    picture.add(_WITH_PET.format(name), pet, anatomy.warp.matrix, anatomy.brain, white)
 
     uptake = _sample(pet, brain.points(), _PET_FWHM_MM / 2)
     seen = np.isfinite(uptake) & (brain.data > 0.5)
@@ -248,37 +248,51 @@ def process(task: Task, scratch: Path) -> Outcome:
         (scratch / RESULTS / kind).mkdir(exist_ok=True)
         return scratch / RESULTS / kind / f"{task.name}_{ending}"
 
-    def save(image: nib.Nifti1Image, kind: str, name: str) -> None:
+    def save(image: nib.Nifti1Image, kind: str, name: str, **sidecar: object) -> None:
         image.header["descrip"] = task.options.method
         write_compressed(image, destination(kind, f"{name}.nii.gz"))
         if name.endswith(("_T1w", "_pet")):
             # The one field that BIDS requires.
-            fields = {"SkullStripped": kind == "anat" and "icv" not in scores}
-            destination(kind, f"{name}.json").write_text(json.dumps(fields) + "\n")
+            sidecar["SkullStripped"] = kind == "anat" and "icv" not in scores
+            destination(kind, f"{name}.json").write_text(json.dumps(sidecar) + "\n")
+
+    def save_pet(source: Path, folder: Path, own: Scorecard) -> None:
+        from nimdtl.maskers import best_stated, tracer_of
+        from nimdtl.preprocessing._dicom import as_image
+        from nimdtl.preprocessing._frames import average_frames
+
+        path = as_image(source, folder)
+        pet, motion = average_frames(path, task.options.pet_window, task.options.random_state)
+        own.enter("pet_motion_mm", motion)
+        tracer = best_stated(map(tracer_of, (source, path)))
+        image = _process_pet(
+            pet, tracer or source.name, anatomy, own, picture, task.options
+        ).image()
+        entity = "" if tracer in (None, "fdg") else f"trc-{tracer}_"
+        name = f"{entity}space-{template.SPACE}_desc-preproc_pet"
+        save(image, "pet", name, TracerName=tracer or "n/a")
 
     (scratch / RESULTS).mkdir()
     scores, picture = Scorecard(), Picture()
-    status, problem, source = "failed", "", task.t1
+    status, problems = "ok", []
     try:
         anatomy, images = _process_t1(task, scores, picture)
         for name, image in images.items():
             save(image, "anat", name)
-        if task.pet:
-            from nimdtl.preprocessing._dicom import as_image
-            from nimdtl.preprocessing._frames import average_frames, tracer_entity
-
-            status, source = "pet-failed", task.pet
-            path = as_image(source, scratch / "pet")
-            pet, motion = average_frames(path, task.options.pet_window, task.options.random_state)
-            scores.enter("pet_motion_mm", motion)
-            name = f"{tracer_entity(source, path)}space-{template.SPACE}_desc-preproc_pet"
-            save(_process_pet(pet, anatomy, scores, picture, task.options).image(), "pet", name)
-        status = "ok"
     except ValueError as error:
-        problem = f"{source}: {error}"
+        status, problems = "failed", [f"{task.t1}: {error}"]
+    cards = {} if problems else {source: Scorecard() for source in task.pets}
+    for place, (source, own) in enumerate(cards.items()):
+        try:
+            save_pet(source, scratch / f"pet{place}", own)
+        except ValueError as error:
+            status = "pet-failed"
+            problems.append(f"{source}: {error}")
+    # The table has one row for a session, which shows the PET scan that fits worst.
+    scores.update(min(cards.values(), key=lambda own: own.get("pet_r", -1), default={}))
     if picture.rows:
         picture.save(destination("", PICTURE))
-    return Outcome(status, problem, dict(scores))
+    return Outcome(status, " ".join(problems), dict(scores))
 
 
 def main() -> None:

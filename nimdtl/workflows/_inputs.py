@@ -20,12 +20,10 @@ from nimdtl._utils.feature_names import (
     split_feature,
     without_modality,
 )
+from nimdtl._utils.modalities import MODALITIES
 from nimdtl._utils.parallel import dask_cluster
 from nimdtl.cohort import Cohort, read_cohort, refuse_displaced
 from nimdtl.decoding import fit_masker
-from nimdtl.maskers import TISSUES
-
-_MODALITIES = (*TISSUES, "fdg")
 
 
 def measured(
@@ -57,7 +55,7 @@ def read_for_model(
 ) -> Cohort:
     """Read what a fitted model takes from tables, under the names that it knows."""
     masker, estimator = masker_and_estimator(model)
-    has_scans = any(sources.get(modality) is not None for modality in _MODALITIES)
+    has_scans = any(sources.get(modality) is not None for modality in MODALITIES)
     if has_scans and masker is None:
         raise ValueError(
             "This model was fitted on a table of regions. Give one, in `features` (--features)."

@@ -49,7 +49,7 @@ def preprocessing(monkeypatch):
     def copy_maps(session, atlas, options, scratch):
         for raw, folder, ending in (
             (session.t1, "anat", "label-GM_mod"),
-            (session.pet, "pet", "desc-preproc_pet"),
+            (session.pets[0], "pet", "desc-preproc_pet"),
         ):
             name = scratch / RESULTS / folder / f"{session.name}_{SPACE}_{ending}.nii.gz"
             shutil.copy(raw.read_text(), new(name))

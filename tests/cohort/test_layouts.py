@@ -84,7 +84,7 @@ def test_a_folder_gives_the_right_maps(files, layout):
         (["c1sub-1.nii"], "not in template space"),
         (["rc1sub-1.nii"], "not in template space"),
         (["sub-1_label-GM_probseg.nii.gz"], "not in template space"),
-        (["mwp2sub-1.nii"], "given as gm, but by its name it holds wm"),
+        (["mwp2sub-1.nii"], "it holds wm"),
         (["mwc1sub-1.nii", "wc1sub-10.nii"], "is modulated but .* is not"),
         (["GM_mod_merg.nii.gz"], "no ids.*--volume-ids"),
         (["mwp1sub-2.nii"], "(?s)Nobody is left.*not in the participants table.*sub-2"),

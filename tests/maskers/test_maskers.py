@@ -137,7 +137,7 @@ def test_bad_settings(line):
         (FDGMasker(reference=line(0.3, 1)), "reference mask"),
         (FDGMasker(reference=line(1, 2)), "2 different numbers"),
         (MultimodalMasker({"a__b": GMMasker()}), "another name"),
-        (MultimodalMasker({"gm": "cerebra"}), "needs a GMMasker"),
+        (MultimodalMasker({"gm": "cerebra"}), "needs a masker"),
     ):
         with pytest.raises(ValueError, match=cause):
             masker.fit()

@@ -6,7 +6,8 @@ import nibabel as nib
 import numpy as np
 import pytest
 
-from nimdtl.preprocessing._frames import average_frames, frame_timing, tracer_entity
+from nimdtl.maskers import tracer_of
+from nimdtl.preprocessing._frames import average_frames, frame_timing
 
 LATE = {"InjectionStart": -1800, "FrameTimesStart": [0, 600, 1200], "FrameDuration": [600] * 3}
 
@@ -77,7 +78,7 @@ def test_without_a_sidecar_the_frames_themselves_show_a_dynamic_scan(rising):
 
 
 def test_a_sidecar_higher_in_the_tree_gives_times_and_tracer(rising, tmp_path):
-    assert tracer_entity(rising) == ""
+    assert tracer_of(rising) is None
     (tmp_path / "pet.json").write_text(json.dumps(LATE | {"TracerName": "PIB"}))
     assert average_frames(rising, (40, 50), 0)[0].data.mean() == 2
-    assert tracer_entity(rising) == "trc-PIB_"
+    assert tracer_of(rising) == "PIB"

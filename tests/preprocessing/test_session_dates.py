@@ -35,7 +35,7 @@ def test_adnis_dates_survive_pair_pet_and_lead_back_to_their_rows(tmp_path):
     pets = touch(tmp_path / "pet", adni(1, "2013-03-01", 13), adni(2, "2010-01-05", 22))
     with pytest.warns(UserWarning, match="I22.nii, or a date within 90 days"):
         sessions = sessions_from_files(touch(tmp_path / "t1", *scans), pets, tmp_path / "out")
-    assert [session.pet and session.pet.name[-7:-4] for session in sessions] == [None, "I13", None]
+    assert [[pet.name[-7:-4] for pet in one.pets] for one in sessions] == [[], ["I13"], []]
     names = [session.name for session in sessions]
     assert names[0] == "sub-999S0001_ses-20100105I11"
     assert all(re.fullmatch("sub-[A-Za-z0-9]+_ses-[A-Za-z0-9]+", name) for name in names)
@@ -54,12 +54,13 @@ def test_sessions_that_version_0_1_named_by_date_keep_their_head_size(tmp_path):
     assert list(read_cohort(gm=out, confounds=["icv"]).covariates["icv"]) == [1400, 1401]
 
 
-def test_bids_with_sourcedata_and_two_tracers(tmp_path):
-    pets = (f"sub-1/pet/sub-1_trc-{tracer}_pet.nii" for tracer in ("AV45", "FDG"))
+def test_bids_with_sourcedata_and_several_tracers(tmp_path):
+    pets = (f"sub-1/pet/sub-1_trc-{tracer}_pet.nii" for tracer in ("AV45", "DASB", "FDG"))
     touch(tmp_path, "sub-1/anat/sub-1_T1w.nii", "sourcedata/sub-1/sub-1_T1w.nii", *pets)
-    with pytest.warns(UserWarning, match="not sub-1_trc-AV45_pet"):
+    with pytest.warns(UserWarning, match="DASB"):
         (session,) = sessions_from_files(tmp_path, tmp_path, tmp_path / "out")
-    assert (session.t1.parent.name, session.pet.name) == ("anat", "sub-1_trc-FDG_pet.nii")
+    assert session.t1.parent.name == "anat"
+    assert [pet.name for pet in session.pets] == ["sub-1_trc-AV45_pet.nii", "sub-1_trc-FDG_pet.nii"]
 
 
 @pytest.mark.parametrize("entity", ["ses", "sess"])
@@ -70,7 +71,7 @@ def test_oasis3_runs_in_folders_of_their_own_and_pet_by_days(tmp_path, entity):
     with pytest.warns(UserWarning, match="run-02"):
         (session,) = sessions_from_files(tmp_path, tmp_path, tmp_path / "out")
     assert session.name == "sub-OAS39001_ses-d0129"
-    assert (session.t1, session.pet) == (tmp_path / name.format(2, 1), tmp_path / pet)
+    assert (session.t1, *session.pets) == (tmp_path / name.format(2, 1), tmp_path / pet)
 
 
 @pytest.mark.parametrize("person", ["P07", "AD_7.2", "P.07", "12-3", "P 7/2"])

@@ -16,7 +16,7 @@ def pair(tmp_path):
     def pair(t1, pet=(), *, as_folder=False):
         given = touch(t1), touch(pet)
         sessions = sessions_from_files(*([tmp_path] * 2 if as_folder else given), tmp_path / "out")
-        return {s.name: (s.t1.name, s.pet and s.pet.name) for s in sessions}
+        return {s.name: (s.t1.name, s.pets[0].name if s.pets else None) for s in sessions}
 
     return pair
 
@@ -81,7 +81,7 @@ def test_a_table_gives_ids_visits_and_paths_from_its_folder(tmp_path):
     )
     assert sessions_from_table(table, tmp_path) == [
         Session("007", "bl", tmp_path / "a.nii"),
-        Session("8", "", tmp_path / "b.nii", tmp_path / "c.nii"),
+        Session("8", "", tmp_path / "b.nii", (tmp_path / "c.nii",)),
     ]
 
 

@@ -120,6 +120,15 @@ def fitted_models(X, y, table, target):
     made = Making("gm", "modulated", mark="", appearance=[0, 0, 0, 5], spread=[0.1, 0.1, 0.1, 0.02])
     recorded.making_ = {"gm": made}
     yield "making", recorded
+    deposits = {
+        "gm": nimdtl.AmyloidMasker(**atlas, reference=mask, all_regions=True),
+        "fdg": nimdtl.TauMasker(**atlas, reference="global", all_regions=True),
+    }
+    # Under the names of the columns that rows.csv has.
+    tracers = nimdtl.MultimodalMasker(deposits).fit()
+    recorded = nimdtl.StageTransferDecoder(tracers, target).fit_table(tracers, X, y)
+    recorded.making_ = {"gm": Making("florbetaben + florbetapir"), "fdg": Making("MK6240")}
+    yield "amyloid-and-tau", recorded
 
     onset = 500 * (X.iloc[:, 0] - 0.6).clip(lower=0.1) ** 3
     times = pd.DataFrame({"diagnosis": y, "months": onset.clip(upper=48), "event": onset < 48})
