@@ -18,6 +18,12 @@ ADDED_MODELS = (BRAIN_ONLY, COMBINED, CLINICAL_ONLY, CONFOUNDS_ONLY)
 SIGNATURE, NORMS = "signature", "norms"
 # The questions that are families of tests of their own.
 ADDED_VALUE, MODALITY = "added value", "modality"
+# Those of the test of added value.
+N_PERMUTATIONS = 3999
+UNSEARCHED = (
+    "There are too few regions to recognise repeat scans of one person.",
+    "If the ids name scans and not people, the results are too good.",
+)
 # In the ledger, the reasons of an external cohort begin with this.
 EXTERNAL_PREFIX = "external cohort: "
 

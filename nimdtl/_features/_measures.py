@@ -196,7 +196,11 @@ def _follow_anatomy(names: Sequence[Any], means: Floats) -> bool:
     """Whether large structures have large values. Uptake, thickness and z-scores never do."""
     typical = np.array([_TYPICAL_VOLUMES.get(structure_of(name), np.nan) for name in names])
     known = ~np.isnan(typical)
-    if not (known.any() and (means[known] > 0).all() and np.ptp(np.log2(typical[known])) >= 1):
+    if not (known.any() and (means[known] > 0).all()):
+        return False
+    if (np.abs(np.log(means[known] / typical[known] / 1000)) < 1).all():  # Each is so many mm³.
+        return True
+    if np.ptp(np.log2(typical[known])) < 1:
         return False
     return bool(np.polyfit(np.log(typical[known]), np.log(means[known]), 1)[0] > 0.6)
 

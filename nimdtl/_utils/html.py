@@ -44,16 +44,24 @@ class Report:
         webbrowser.open(path.as_uri())
 
 
-def png_uri(figure: "Figure", dpi: int = 110) -> str:
-    """A figure as the `src` of an image."""
+def lay_out(figure: "Figure") -> "Figure":
+    """Fix a figure's layout. `savefig` would find it again on every call, after a trial drawing."""
     if layout := figure.get_layout_engine():
-        # `savefig` would lay the figure out again on every call, after a trial drawing.
-        figure.set_dpi(dpi)
         layout.execute(figure)
         figure.set_layout_engine(None)
+    return figure
+
+
+def data_uri(content: bytes, kind: str) -> str:
+    """An image file, such as a "png", as the `src` of an image."""
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+
+
+def png_uri(figure: "Figure", dpi: int = 110) -> str:
+    """A figure as the `src` of an image."""
     buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=dpi)
-    return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()
+    lay_out(figure).savefig(buffer, format="png", dpi=dpi)
+    return data_uri(buffer.getvalue(), "png")
 
 
 @cache

@@ -12,6 +12,7 @@ from nimdtl.domains._labels import pool_name as pool_name
 from nimdtl.domains._labels import require_order as require_order
 from nimdtl.domains._labels import resolve_stages as resolve_stages
 from nimdtl.domains._labels import resolve_target as resolve_target
+from nimdtl.domains._look_alikes import MIN_FEATURES as MIN_FEATURES
 from nimdtl.domains._look_alikes import NO_LOOK_ALIKES as NO_LOOK_ALIKES
 from nimdtl.domains._look_alikes import LookAlikes as LookAlikes
 from nimdtl.domains._look_alikes import find_look_alikes as find_look_alikes

@@ -165,6 +165,17 @@ def _surely_precedes(first: Any, second: Any) -> bool:
     return _SURE_STEP[a] < _SURE_STEP[b] or (a < b and on_one_scale)
 
 
+def is_past(label: str, diagnoses: Pool) -> bool:
+    """Whether a diagnosis, as a table spells it, is surely later than all of these."""
+    return all(_surely_precedes(one, label) for one in diagnoses)
+
+
+def next_stage(diagnoses: Pool) -> str | None:
+    """What people with these diagnoses convert to, where the usual names tell."""
+    steps = {_SURE_STEP[_USUAL_RANK.get(_usual_name(one), -1)] for one in diagnoses}
+    return "dementia" if steps == {2} else "MCI or dementia" if steps <= {0, 1} else None
+
+
 def _in_usual_order(stages: list[Pool], given_by: str) -> list[Pool]:
     for earlier, later in combinations(stages, 2):
         for first, second in product(earlier, later):

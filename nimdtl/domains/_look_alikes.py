@@ -14,7 +14,7 @@ from nimdtl._utils.parallel import one_blas_thread
 from nimdtl._utils.types import Floats, Mask, Rows
 
 # With fewer measurements or rows, only exact copies can be detected.
-_MIN_FEATURES = 20
+MIN_FEATURES = 20
 _MIN_ROWS = 12
 _MAX_DIMENSIONS = 128
 _MAX_DEVIATIONS = 3
@@ -160,7 +160,7 @@ def _near_pairs(values: Floats, rows: Rows) -> LookAlikes:
     if len(values) < _MIN_ROWS:
         return NO_LOOK_ALIKES
     Z, n_seen = _z_scores(values)
-    usable = np.flatnonzero(n_seen >= _MIN_FEATURES)
+    usable = np.flatnonzero(n_seen >= MIN_FEATURES)
     if len(usable) < _MIN_ROWS:
         return NO_LOOK_ALIKES
     unit, n_seen = _directions(Z[usable]), n_seen[usable]

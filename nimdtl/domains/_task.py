@@ -23,7 +23,9 @@ from nimdtl.domains._labels import (
     as_labels,
     as_pool,
     infer_stages,
+    is_past,
     labels_in,
+    next_stage,
     pool_name,
     require_order,
     resolve_stages,
@@ -261,6 +263,19 @@ class Classification:
         """The parameters that give a model this task."""
         return {"target": tuple(self.target), "stages": self.stages}
 
+    @property
+    def later(self) -> Pool:
+        """The diagnoses of training that come after those of the people who are predicted."""
+        stages, own = self.stages or [], {*self.diagnoses, *self.target.positive}
+        last = max((k for k, stage in enumerate(stages) if own & set(stage)), default=len(stages))
+        return sum(stages[last + 1 :], ())
+
+    def is_past(self, diagnosis: str) -> bool:
+        """Whether someone with this diagnosis, as a table spells it, is past the task's stages."""
+        spelt = re.sub(r"(?<=\d)[.,]0$", "", diagnosis).replace(",", ".").lower()
+        is_later = spelt in (pool_name((label,)).lower() for label in self.later)
+        return self.has_outcome and (is_later or is_past(diagnosis, self.diagnoses))
+
     def strata(self, y: Any) -> NDArray[Any]:
         """The labels in which `target` is spelt, and by which folds are balanced."""
         return as_labels(y)
@@ -318,6 +333,12 @@ class Conversion(Classification):
     @property
     def diagnoses(self) -> Pool:
         return self.at_risk
+
+    @property
+    def converts_to(self) -> str:
+        """The stage that a conversion leads to, in words."""
+        later = f" ({self.name(self.later)})" if self.later else ""
+        return next_stage(self.at_risk) or f"a later stage{later}"
 
     @property
     def settings(self) -> dict[str, Any]:

@@ -13,12 +13,12 @@ from scipy.special import expit
 from scipy.stats import rankdata
 
 from nimdtl._features import Standardizer, final_step, first_scans
+from nimdtl._results import N_PERMUTATIONS
 from nimdtl._solvers.cox import RiskSets, fit_cox
 from nimdtl._solvers.logistic import fit_logistic
 from nimdtl._utils.types import Floats, Mask, Rows
 from nimdtl.evaluation._study import Study
 
-N_PERMUTATIONS = 3999
 # Ridge penalties, in units of the regions' mean variance along their principal axes.
 _PENALTIES = np.array([0.1, 1, 10])
 _BATCH = 500

@@ -8,9 +8,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from nimdtl._results import UNSEARCHED
 from nimdtl._utils.types import Mask, Signs
 from nimdtl.cohort import Cohort
 from nimdtl.domains import (
+    MIN_FEATURES,
     NO_LOOK_ALIKES,
     Contrast,
     FollowUp,
@@ -96,16 +98,19 @@ class Study:
         )
         return [note] if n_people < n_ids else []
 
-    def look_alike_notes(self) -> list[str]:
-        """What was done about look-alikes, without ids."""
+    def look_alike_notes(self, n_regions: int) -> list[str]:
+        """What was done about look-alikes, without ids, or that none could be found."""
+        # Ids that repeat are people's.
+        is_unsearched = 0 < n_regions < MIN_FEATURES and np.bincount(self.named).max() == 1
         joined = self.person[self.look_alikes.row] == self.person[self.look_alikes.earlier]
         notes = {
             "Scans that look like a repeat of a scan with another id: {}. Each such pair is held "
-            "out together, and counts as one person.": joined.sum(),
+            "out together.": joined.sum(),
             "Scans of the external cohort that look like a training scan: {}. So few matches can "
             "be chance, so they were tested. Check that they are other people.": (~joined).sum(),
         }
-        return [f"{note.format(n)} See look_alikes.tsv." for note, n in notes.items() if n]
+        found = [f"{note.format(n)} See look_alikes.tsv." for note, n in notes.items() if n]
+        return [*found, " ".join(UNSEARCHED)] if is_unsearched else found
 
 
 def read_study(cohorts: list[Cohort], target: Any, stages: Any) -> Study:

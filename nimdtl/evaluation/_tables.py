@@ -135,7 +135,10 @@ def cohort_fields(cohorts: list[Cohort], setup: Setup) -> dict[str, Any]:
         "quality": pd.concat(quality, ignore_index=True),
         "follow_up": pd.concat(follow_up, ignore_index=True),
         "look_alikes": study.look_alike_table(),
-        "notes": own.notes + notes + study.id_notes() + study.look_alike_notes(),
+        "notes": own.notes
+        + notes
+        + study.id_notes()
+        + study.look_alike_notes(own.regions.shape[1]),
     }
 
 

@@ -21,13 +21,10 @@ from nimdtl.plotting._transfer import plot_transfer, plot_transport
 # isort: split
 # For other sub-packages only.
 from nimdtl.plotting._brain import draw_slices as draw_slices
-from nimdtl.plotting._layers import BrainMap as BrainMap
 from nimdtl.plotting._layers import layers_of as layers_of
 from nimdtl.plotting._performance import draw_conversion_calibration as draw_conversion_calibration
 from nimdtl.plotting._regions import CREDIBLE_SDS as CREDIBLE_SDS
-from nimdtl.plotting._regions import KIND_LABELS as KIND_LABELS
 from nimdtl.plotting._regions import Effects as Effects
-from nimdtl.plotting._style import FAINT as FAINT
 from nimdtl.plotting._style import METRIC_LABELS as METRIC_LABELS
 from nimdtl.plotting._style import PLAIN as PLAIN
 from nimdtl.plotting._style import region_label as region_label
@@ -35,8 +32,8 @@ from nimdtl.plotting._style import report_style as report_style
 from nimdtl.plotting._style import shorten as shorten
 from nimdtl.plotting._style import side_names as side_names
 from nimdtl.plotting._surface import draw_surface as draw_surface
-from nimdtl.plotting._surface import for_display as for_display
 from nimdtl.plotting._surface import in_mni_space as in_mni_space
+from nimdtl.plotting._surface import surface_pixels as surface_pixels
 
 __all__ = [
     "plot_brain_map",

@@ -46,6 +46,12 @@ class Layer:
     atlas: Atlas
     matches: Matches
 
+    @property
+    def label(self) -> str:
+        """The modality and the measure, such as ``GM volume``."""
+        words = dict.fromkeys((self.modality, self.measure))
+        return " ".join(_CAPITALS.get(word, word) for word in words if word)
+
     def map(self, kind: str) -> BrainMap:
         """A region that several columns name takes the one farthest from 0.
 
@@ -66,12 +72,7 @@ class Layer:
             faint = [low is not None and not (low > 0 or high < 0) for low, high in ends]
         limit = 1.0 if kind == "selection_frequency" else float(table[kind].abs().max()) or 1.0
         scale = ("RdBu_r", (-limit, limit)) if kind in SIGNED else ("YlGnBu", (0.0, limit))
-        of = " ".join(
-            _CAPITALS.get(word, word)
-            for word in dict.fromkeys((self.modality, self.measure))
-            if word
-        )
-        title = ": ".join(filter(None, (self.effects.title(kind), of)))
+        title = ": ".join(filter(None, (self.effects.title(kind), self.label)))
         return BrainMap(self.atlas, kind, values, faint, *scale, title, self.effects.unit(kind))
 
 

@@ -364,6 +364,11 @@ _GROUPS = {"low": (BLUE, ":"), "middle": (ORANGE, "--"), "high": (VERMILION, "-"
 _MOST_TICKS = 8
 
 
+def _top(shares: Any) -> float:
+    """The end of an axis that fits these shares, with room for a legend."""
+    return float(np.clip(1.15 * np.nanmax(np.append(shares, 0)), 0.05, 1))
+
+
 def _of_model(result: Results, table: pd.DataFrame, model: str | None) -> pd.DataFrame:
     if not result.task.is_timed:
         raise ValueError("This figure is for the time to conversion. Give `time` and `event`.")
@@ -401,7 +406,9 @@ def plot_kaplan_meier(result: Results, model: str | None = None, *, ax: Axes | N
     last = table["month"].max()
     step = next((k for k in (1, 3, 6, 12, 24) if last / k < _MOST_TICKS), 60)
     ticks, lines, names = np.arange(0, last * 1.001, step), [], []
-    ax.set(xlim=(0, last), ylim=(0, 1), xticks=ticks, xlabel="Months from baseline")
+    ax.set(
+        xlim=(0, last), ylim=(0, _top(table["high"])), xticks=ticks, xlabel="Months from baseline"
+    )
 
     def write(text: str, x: float, line: int, **style: Any) -> None:
         style |= {"xycoords": ("data", "axes fraction"), "textcoords": "offset points"}
@@ -438,7 +445,8 @@ def draw_conversion_calibration(result: Results, model: str, ax: Axes) -> None:
         )
         ax.vlines(points["predicted"], points["low"], points["high"], style["color"], alpha=0.4)
         names.append(f"By month {month:g}")
-    ax.set(xlim=(0, 1), ylim=(0, 1), xlabel="Predicted", ylabel="Observed, with 95% CI")
+    top = _top(table[["predicted", "converted", "high"]])
+    ax.set(xlim=(0, top), ylim=(0, top), xlabel="Predicted", ylabel="Observed, with 95% CI")
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_formatter(PercentFormatter(1))
     add_legend(ax, lines, names, loc="lower right")

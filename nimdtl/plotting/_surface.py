@@ -421,13 +421,9 @@ def _plate(atlas: Atlas) -> tuple[View, list[tuple[float, int, str]]]:
     return View(regions.astype(np.int32), light.clip(0, 1).astype(np.float32)), captions
 
 
-def draw_surface(
-    brain_map: BrainMap, ax: Axes, vmax: float | None = None, title: str | None = None
-) -> None:
-    """Draw a map whose atlas is in MNI space, with its colour bar, title and legend."""
+def surface_pixels(brain_map: BrainMap, scale: Normalize, step: int = 1) -> tuple[Any, Any]:
+    """The picture of a map, with every `step`-th pixel, and its captions at the full size."""
     plate, captions = _plate(brain_map.atlas)
-    low, high = brain_map.ends
-    scale = Normalize(low, high) if vmax is None else Normalize(np.sign(low) * vmax, vmax)
     values = np.array(brain_map.values, float)
     colours = colormaps[brain_map.palette](scale(values))[:, :3]
     faint = np.flatnonzero(brain_map.faint or [])
@@ -435,10 +431,20 @@ def draw_surface(
     colours[np.isnan(values)] = _NO_VALUE
     # Region 0 has no value, and -1, the last, is the page.
     colours = np.vstack([[_NO_VALUE] * 3, colours, [1] * 3]).astype(np.float32) * 255
-    pixels = colours.take(plate.regions, axis=0) * plate.light[..., None]
-    ax.imshow(pixels.astype(np.uint8), interpolation="none")
+    regions, light = (one[::step, ::step] for one in plate)
+    return (colours.take(regions, axis=0) * light[..., None]).astype(np.uint8), captions
+
+
+def draw_surface(
+    brain_map: BrainMap, ax: Axes, vmax: float | None = None, title: str | None = None
+) -> None:
+    """Draw a map whose atlas is in MNI space, with its colour bar, title and legend."""
+    low, high = brain_map.ends
+    scale = Normalize(low, high) if vmax is None else Normalize(np.sign(low) * vmax, vmax)
+    pixels, captions = surface_pixels(brain_map, scale)
+    ax.imshow(pixels, interpolation="none")
     ax.set_axis_off()
-    height, width = plate.regions.shape
+    height, width = pixels.shape[:2]
     # The room to the right and below is for the colour bar and the legend.
     ax.set(xlim=(0, 1.12 * width), ylim=(height + _CAPTION, 0))
     size = max(7, ax.bbox.width / ax.figure.dpi)

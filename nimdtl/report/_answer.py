@@ -2,7 +2,10 @@
 
 from typing import Any
 
-from nimdtl._results import ADDED_MODELS, SIGNATURE, Results
+import numpy as np
+import pandas as pd
+
+from nimdtl._results import SIGNATURE, UNSEARCHED, Results
 from nimdtl._utils.feature_names import CLINICAL, without_modality
 from nimdtl._utils.warnings import WarningNote
 from nimdtl.plotting import side_names
@@ -11,8 +14,8 @@ from nimdtl.report._wording import (
     Finding,
     clinical_columns,
     count,
-    distinct_tests,
     lead_model,
+    listed_models,
     listing,
     measure_name,
     p_statement,
@@ -26,12 +29,48 @@ _FEW_PEOPLE = 20
 _IMPRECISE = "All estimates are imprecise."
 # Among a few hundred good scans, one often lies just beyond the limit of 2.5.
 _ALARMING_DISTANCE = 3
+_TOLERABLE_RISK_ERROR = 0.05
 
 
 def cautions(result: Results) -> list[Finding]:
-    """A reversed signature, outlying scans, a small class, and the run's warnings."""
-    found = [_reversed_signature(result), _outliers(result), _few_people(result), _warnings(result)]
-    return [caution for caution in found if caution]
+    """Whatever undermines the findings."""
+    checks = _miscalibration, _unadjusted, _reversed_signature, _outliers, _few_people, _repeats
+    return list(filter(None, (check(result) for check in (*checks, _warnings))))
+
+
+def _miscalibration(result: Results) -> Finding | None:
+    """Risks that are clearly too high or too low on average, as they often are elsewhere."""
+    lead = lead_model(result)
+    row, tested = result.summary.loc[lead], result.predictions.query("model == @lead")
+    if result.task.is_timed:
+        month = f"{max(result.settings['months'], default=0):g}"
+        key, when = f"calibration_{month}", f" by month {month}"
+        predicted = tested.get(f"probability_{month}", pd.Series()).mean()
+        observed = predicted - row.get(key, np.nan)
+    else:
+        key, when = "calibration_intercept", ""
+        predicted, observed = tested["probability"].mean(), tested["positive"].mean()
+    is_clear = row.get(f"{key}_low", 0) * row.get(f"{key}_high", 0) > 0
+    if not (is_clear and abs(predicted - observed) > _TOLERABLE_RISK_ERROR):
+        return None
+    return Finding(
+        f"The risks are miscalibrated: {predicted:.0%} predicted{when}, {observed:.0%} observed.",
+        "Do not use them for such people as they are.",
+    )
+
+
+def _unadjusted(result: Results) -> Finding | None:
+    if not result.unadjusted:
+        return None
+    return Finding(
+        f"The outcome also depends on {listing(result.unadjusted)}, with no adjustment.",
+        "The result may reflect that, and not the disease. Name such columns in `confounds` "
+        "(--confounds) or `site` (--site).",
+    )
+
+
+def _repeats(result: Results) -> Finding | None:
+    return Finding(*UNSEARCHED) if " ".join(UNSEARCHED) in result.notes else None
 
 
 def _reversed_signature(result: Results) -> Finding | None:
@@ -79,14 +118,7 @@ def _warnings(result: Results) -> Finding | None:
     return Finding(headline, " ".join(texts)) if texts else None
 
 
-_SOURCES = {
-    "signature": "the published signature",
-    "stages": "the other stages",
-    "target": "the target's own labels",
-}
-_TWO_DIAGNOSES = "the target's two diagnoses"
 _UNCLEAR = "No clear evidence that"
-_INFLATED = " A baseline below 0.5 makes the gain look larger than it is."
 _TESTED_ON = {
     "external": "from an external cohort",
     "leave-one-site-out": "from sites held out from training",
@@ -94,7 +126,7 @@ _TESTED_ON = {
 
 
 def findings(result: Results) -> list[Finding]:
-    """The report's opening: how well the target is predicted, what helped, and any cautions.
+    """The report's opening: how well the target is predicted, what imaging adds, and any cautions.
 
     Parameters
     ----------
@@ -120,24 +152,16 @@ def findings(result: Results) -> list[Finding]:
 
 def answers(result: Results) -> list[Finding]:
     """The findings without the cautions."""
-    return list(filter(None, (find(result) for find in _FINDINGS)))
+    found = _prediction(result), _added_value(result), _modalities(result), _transfer(result)
+    return list(filter(None, (*found, _main_question(result))))
 
 
 def _gain(result: Results, test: Any) -> str:
-    ends = signed_range(test.low, test.high, 2)
-    return f"{measure_name(result)} {signed(test.difference, 2)} (95% CI {ends})"
-
-
-def _evidence(result: Results, test: Any) -> str:
-    """A test's p-value, with its correction."""
-    n_tests = (distinct_tests(result)["family"] == test.family).sum()
-    text = p_statement(test.p_adjusted)
-    if test.family == "main":
-        return f"This was the main comparison; {text}."
-    text = f"Corrected for {n_tests} tests, {text}." if n_tests > 1 else f"The test gave {text}."
-    if not _verdict(test) and test.low * test.high > 0:
-        text += " The interval is not corrected."
-    return text
+    """A difference and its interval, with enough digits to show it."""
+    digits = 2 if min(abs(test.difference), test.high - test.low) >= 0.02 else 3
+    ends = signed_range(test.low, test.high, digits)
+    text = f"{measure_name(result)} {signed(test.difference, digits)} (95% CI {ends})"
+    return f"{text}, {p_statement(test.p_adjusted)}"
 
 
 def _verdict(test: Any) -> int:
@@ -187,76 +211,37 @@ def _prediction(result: Results) -> Finding:
         if 1 / (1 + n_runs) > LEVEL:
             detail += f" So few permutations can never reach p = {LEVEL}."
     estimate = f"{measure_name(result)} {value:.2f} (95% CI {low:.2f} to {high:.2f})"
-    return Finding(f"{headline}: {estimate}.", detail)
-
-
-def _has_other_stages(result: Results) -> bool:
-    own = result.cohort.loc[~result.cohort["external"], "diagnosis"]
-    return own.nunique() > (1 if result.task.is_timed else 2)
-
-
-def _sources(result: Results, name: str) -> list[str]:
-    """What a transfer model could learn from, besides the target."""
-    published = ["signature"] if getattr(result.estimators[name], "signature_share_", None) else []
-    return [*published, "stages"] if _has_other_stages(result) else published
+    but = f", but {listing(result.unadjusted)} may explain it" if result.unadjusted else ""
+    return Finding(f"{headline}: {estimate}{but if low > 0.5 else ''}.", detail)
 
 
 def _transfer(result: Results) -> Finding:
-    listed = [name for name in result.models if name not in (*ADDED_MODELS, SIGNATURE)]
-    if not (_has_other_stages(result) or any(_sources(result, name) for name in listed)):
-        only = result.task.name(result.task.diagnoses) if result.task.is_timed else _TWO_DIAGNOSES
-        detail = f"The cohort has only {only}."
-        return Finding("There was nothing to transfer from.", detail)
+    listed, own = listed_models(result), result.cohort.query("not external")["diagnosis"]
+    has_signature = any(getattr(result.estimators[name], "signature_", None) for name in listed)
+    if not (has_signature or own.nunique() > (1 if result.task.is_timed else 2)):
+        return Finding("There was nothing to transfer from.", "")
     if not any(result.roles[name].borrows for name in listed):
-        detail = "No model learns from the other stages. Add “stage” to find out."
-        return Finding("Transfer was not tested.", detail)
-    if (pair := _transfer_pair(result)) is None:
-        detail = "Add “target-only”, which has the same features and no transfer."
-        return Finding("Whether transfer helped was not tested.", detail)
-    borrower, baseline = pair
-    test, aucs = paired_test(result, *pair), result.summary[result.measure]
-    detail = (
-        f"“{borrower}” also learns from {listing(map(_SOURCES.get, _sources(result, borrower)))} "
-        f"({measure_name(result)} {aucs[borrower]:.2f}); “{baseline}” learns from the target alone "
-        f"({aucs[baseline]:.2f}). {_evidence(result, test)}"
-    )
-    verdict = _verdict(test)
-    if verdict > 0 and not beats_chance(result, borrower):
-        verdict = 0
-        detail += f" But “{borrower}” itself is not clearly better than chance."
-    elif verdict and test.question != "transfer":
-        detail += " The two may differ in their method as well as in their data."
+        return Finding("Transfer was not tested.", "Add “stage” to find out.")
+    if (pair := transfer_pair(result)) is None:
+        return Finding("Whether transfer helped was not tested.", "Add “target-only” to find out.")
+    test = paired_test(result, *pair)
+    verdict = min(_verdict(test), beats_chance(result, pair[0]))
     headline = {1: "Transfer helped", -1: "Transfer hurt", 0: f"{_UNCLEAR} transfer helped"}
+    detail = f"“{pair[0]}” against “{pair[1]}”, which learns from the target alone."
     return Finding(f"{headline[verdict]}: {_gain(result, test)}.", detail)
-
-
-def _transfer_pair(result: Results) -> tuple[str, str] | None:
-    pair = transfer_pair(result)
-    return pair if pair and _sources(result, pair[0]) else None
-
-
-def _against(result: Results, first: str, second: str, called: str = "") -> Finding | None:
-    """How one model fares against another, if they were tested."""
-    if (test := paired_test(result, first, second)) is None:
-        return None
-    verdict = _verdict(test)
-    verb = "performs worse than" if verdict < 0 else "outperforms"
-    claim = f"“{first}” {verb} {called or f'“{second}”'}"
-    aucs = result.summary[result.measure]
-    plural = "C-indices" if result.task.is_timed else "AUCs"
-    return Finding(
-        f"{claim if verdict else f'{_UNCLEAR} {claim}'}: {_gain(result, test)}.",
-        f"Their {plural} are {aucs[first]:.2f} and {aucs[second]:.2f}. {_evidence(result, test)}",
-    )
 
 
 def _main_question(result: Results) -> Finding | None:
     """The main comparison, if it is not the test of transfer."""
     tests, lead = result.comparisons, lead_model(result)
-    for test in tests[tests["question"].isin(["main", "transfer"])].itertuples():
-        pair = {test.model_a, test.model_b}
-        if pair != set(_transfer_pair(result) or ()):
-            return _against(result, lead, (pair - {lead}).pop())
+    for row in tests[tests["question"] == "main"].itertuples():
+        pair = {row.model_a, row.model_b}
+        if pair != set(transfer_pair(result) or ()):
+            other = (pair - {lead}).pop()
+            test = paired_test(result, lead, other)
+            verb = {1: "outperforms", -1: "performs worse than"}.get(_verdict(test))
+            claim = f"“{lead}” {verb}" if verb else f"{_UNCLEAR} “{lead}” outperforms"
+            return Finding(f"{claim} “{other}”: {_gain(result, test)}.", "")
     return None
 
 
@@ -264,82 +249,47 @@ def _added_value(result: Results) -> Finding | None:
     if not (names := result.settings["added_value"]):
         return None
     test = paired_test(result, names["both"], names["clinical"])
-    columns = listing(without_modality(column, CLINICAL) for column in names["columns"])
+    columns = listing(dict.fromkeys(without_modality(name, CLINICAL) for name in names["columns"]))
     tested = result.predictions.drop_duplicates("row")
     has_all = result.features[names["columns"]].notna().to_numpy().all(axis=1)[tested["row"]]
     n_complete, n_tested = (rows["participant_id"].nunique() for rows in (tested[has_all], tested))
-    gaps = f"{n_complete} of the {n_tested} people tested have values for {columns}."
-    if test is None:
+    gaps = f"{n_complete} of the {n_tested} people tested have all of these values."
+    if test is None or pd.isna(test.p_adjusted):
         return Finding(f"Whether imaging adds to {columns} could not be tested.", gaps)
-    verdict = _verdict(test)
-    if verdict > 0 and not beats_chance(result, names["both"]):
-        verdict = 0
-    claim = {
-        1: "Imaging adds to",
-        -1: "Imaging worsens a model of",
-        0: f"{_UNCLEAR} imaging adds to",
-    }
     clinical, brain, both = (
         result.summary.loc[names[key], result.measure] for key in ("clinical", "brain", "both")
     )
     detail = (
         f"The {measure_name(result)} is {clinical:.2f} without imaging, {brain:.2f} with imaging "
-        f"alone, and {both:.2f} with both.{_INFLATED * bool(clinical < 0.45)}"
+        f"alone, and {both:.2f} with both. The p-value is from a permutation test, which is more "
+        "sensitive than the interval."
     )
-    headline = f"{claim[verdict]} {columns}: {_gain(result, test)}"
     if not has_all.all():
-        headline += f", in the {n_complete} people with complete data"
-        detail = f"{gaps} Only they count here, unlike in each model's own {measure_name(result)}."
-    return Finding(f"{headline}.", f"{detail} {_evidence(result, test)}")
+        detail += f" {gaps} Only they count in the gain and the test."
+    if clinical < 0.5 and has_all.all():
+        # Cross-validation biases a useless model below chance, which is no gain of the other's.
+        ends = (
+            result.summary.loc[names["both"], result.measure + end] for end in ("", "_low", "_high")
+        )
+        test = test._replace(
+            **dict(zip(("difference", "low", "high"), np.subtract([*ends], 0.5), strict=True))
+        )
+        detail += " The gain is counted from 0.5, which is chance."
+    claim = "Imaging adds" if test.p_adjusted < LEVEL else f"{_UNCLEAR} imaging adds"
+    return Finding(f"{claim} to {columns}: {_gain(result, test)}.", detail)
 
 
-def _signature(result: Results) -> Finding | None:
-    added = result.settings.get("added_value")
-    brain = added["brain"] if added else lead_model(result)
-    found = _against(result, brain, SIGNATURE, "the published signature alone")
-    if found is None:
+def _modalities(result: Results) -> Finding | None:
+    """What each modality adds to the others."""
+    lead, without = lead_model(result), result.settings["without_modality"]
+    tests = {modality: paired_test(result, lead, name) for modality, name in without.items()}
+    if not (tests and all(tests.values())):
         return None
-    detail = found.detail
-    if brain != lead_model(result):
-        detail += f" Neither model uses {listing(clinical_columns(result).values())}."
-    if result.summary.loc[SIGNATURE, result.measure] < 0.45:
-        detail += f" The signature ranks these people in the opposite direction.{_INFLATED}"
-    return found._replace(detail=detail)
-
-
-def _shares(result: Results) -> Finding | None:
-    name = lead_model(result)
-    shares = getattr(result.estimators[name], "shares_", None)
-    if shares is None or not _sources(result, name):
-        return None
-    percent = (100 * shares).round()
-    percent[shares.idxmax()] += 100 - percent.sum()
-    parts = [
-        f"{percent[key]:.0f}% from {_SOURCES[key]}" for key in [*_sources(result, name), "target"]
-    ]
-    detail = "This describes the model. It does not show that transfer improved it."
-    return Finding(f"The score of “{name}” comes {listing(parts)}.", detail)
-
-
-def _better_model(result: Results) -> Finding | None:
-    """The model with the highest AUC, if it beats the first and nothing else says so."""
-    lead, aucs = lead_model(result), result.summary[result.measure]
-    best = aucs[~aucs.index.isin(ADDED_MODELS) | (aucs.index == lead)].idxmax()
-    test, found = paired_test(result, best, lead), _against(result, best, lead)
-    if found is None or test.question or _verdict(test) <= 0:
-        return None
-    return found._replace(
-        detail=f"{found.detail} The best of several scores is biased upwards, so the main model is "
-        "still the one that was listed first."
-    )
-
-
-_FINDINGS = (
-    _prediction,
-    _transfer,
-    _main_question,
-    _added_value,
-    _signature,
-    _shares,
-    _better_model,
-)
+    adding = [modality for modality, test in tests.items() if _verdict(test) > 0]
+    headline = f"{_UNCLEAR} any one modality adds to the others."
+    if adding:
+        headline = (
+            f"Of the modalities, {listing(adding)} add{'' if adding[1:] else 's'} to the others."
+        )
+    gains = "; ".join(f"{modality}: {_gain(result, test)}" for modality, test in tests.items())
+    return Finding(headline, f"Against “{lead}” without it, {gains}.")

@@ -1,48 +1,28 @@
-"""A comparison's brain maps, as files and for the page's viewer."""
+"""A comparison's brain maps, as images and as a figure."""
 
-import base64
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-import deflate
-import numpy as np
-from matplotlib import colormaps
 from matplotlib.figure import Figure
 
-from nimdtl._results import SIGNATURE, Results
+from nimdtl._results import Results
 from nimdtl._utils.files import PathLike, atomic_path
 from nimdtl._utils.images import write_compressed
-from nimdtl.atlases import Atlas
 from nimdtl.plotting import (
-    FAINT,
-    KIND_LABELS,
-    BrainMap,
     Effects,
     draw_slices,
     draw_surface,
-    for_display,
     in_mni_space,
     layers_of,
     report_style,
 )
-from nimdtl.report._figures import DPI
-from nimdtl.report._wording import mapped_model
 
 _LONGEST_STEM = 80
 _MAX_LAYERS = 4
 # In inches: a journal's page.
-_WIDTH, _MAP_HEIGHT = 7.2, 3.25
-
-
-def all_maps(result: Results) -> Iterator[tuple[str, str, list[BrainMap]]]:
-    """The maps of each model and layer, without the selection of a model that keeps everything."""
-    for model in result.regions["model"].unique():
-        effects = Effects.of(result, model)
-        kinds = [kind for kind in effects.kinds if effects.selects or kind != "selection_frequency"]
-        for modality, layer in layers_of(effects).items():
-            yield model, modality, list(map(layer.map, kinds))
+_WIDTH, _MAP_HEIGHT = 7.2, 3
 
 
 def _stem(model: str, modality: str, taken: set[str]) -> str:
@@ -92,103 +72,44 @@ def write_maps(result: Results, folder: PathLike) -> list[Path]:
     >>> [path.name for path in write_maps(result, mkdtemp())]
     ['pooled_pattern.nii.gz', 'cohort_effect.nii.gz', 'pooled_weight.nii.gz', 'maps.png']
     """
-    paths: list[Path] = []
-    taken: set[str] = set()
-    layers: set[str] = set()
-    for model, layer, maps in all_maps(result):
-        stem = _stem(model, layer, taken)
-        for one in maps:
-            name = f"{stem}_{one.kind}"
-            if one.kind == "cohort_effect":
-                if layer in layers:  # It is the same for every model.
-                    continue
-                layers.add(layer)
-                name = _stem("cohort_effect", layer, taken)
-            paths.append(Path(folder) / f"{name}.nii.gz")
-            write_compressed(one.paint(), paths[-1])
+    paths = write_images(result, Path(folder), result.regions["model"].unique())
     with report_style():
-        if paths and (maps := _model_maps(result)):
+        if paths and (figure := brain_figure(Effects.of(result), "pattern")):
             paths.append(Path(folder) / "maps.png")
             with atomic_path(paths[-1]) as draft:
-                _draw_maps(maps).savefig(draft, format="png", dpi=DPI)
+                figure.savefig(draft, format="png", dpi=140)
     return paths
 
 
-def brain_figures(result: Results) -> dict[str, Figure]:
-    """The cohort's own effects, and the lead model's maps with the first selection frequency."""
-    cohort = _leading_maps(Effects.of(result, mapped_model(result)), "cohort_effect")
-    figures = {"brain_cohort_effect": cohort, "brain_model": _model_maps(result)}
-    return {name: _draw_maps(maps) for name, maps in figures.items() if maps}
+def write_images(result: Results, folder: Path, models: Iterable[str]) -> list[Path]:
+    """Write these models' maps, without the selection of one that keeps everything."""
+    paths: list[Path] = []
+    taken: set[str] = set()
+    layers: set[str] = set()
+    for model in models:
+        effects = Effects.of(result, model)
+        kinds = [kind for kind in effects.kinds if effects.selects or kind != "selection_frequency"]
+        for key, layer in layers_of(effects).items():
+            stem = _stem(model, key, taken)
+            for kind in kinds:
+                if kind == "cohort_effect" and key in layers:  # It is the same for every model.
+                    continue
+                name = _stem(kind, key, taken) if kind == "cohort_effect" else f"{stem}_{kind}"
+                paths.append(folder / f"{name}.nii.gz")
+                write_compressed(layer.map(kind).paint(), paths[-1])
+            layers.add(key)
+    return paths
 
 
-def _leading_maps(effects: Effects, kind: str) -> list[BrainMap]:
+def brain_figure(effects: Effects, kind: str) -> Figure | None:
+    """A row for each of the first measures, which its colour bar names."""
     layers = list(layers_of(effects).values())[:_MAX_LAYERS]
-    return [layer.map(kind) for layer in layers] if kind in effects.kinds else []
-
-
-def _model_maps(result: Results) -> list[BrainMap]:
-    lead = Effects.of(result, mapped_model(result))
-    maps = _leading_maps(lead, "pattern") + _leading_maps(lead, "weight")
-    for name in result.regions["model"].unique():
-        if name != SIGNATURE and (effects := Effects.of(result, name)).selects:
-            return maps + _leading_maps(effects, "selection_frequency")
-    return maps
-
-
-def _draw_maps(maps: list[BrainMap]) -> Figure:
-    figure = Figure((_WIDTH, _MAP_HEIGHT * len(maps)))
-    height = 1 / len(maps)
-    for row, brain_map in enumerate(maps):
-        ax = figure.add_axes((0.01, 1 - (row + 0.98) * height, 0.98, 0.89 * height))
-        draw = draw_surface if in_mni_space(brain_map.atlas) else draw_slices
-        draw(brain_map, ax)
-    return figure
-
-
-_VOXEL_SIZE = (2, 2, 2)
-# Fewer shades of grey compress better.
-_SHADES = 31
-# Short of white, which is the colour of values near zero.
-_BRIGHTEST = 186
-_COLOURS = 65
-
-
-def _packed(voxels: Any) -> str:
-    return base64.b64encode(deflate.gzip_compress(voxels.tobytes("F"))).decode()
-
-
-def _grid(atlas: Atlas) -> dict[str, Any]:
-    shown, background = for_display(atlas, _VOXEL_SIZE)
-    shades = np.round(np.asarray(background.dataobj) * _SHADES) * (_BRIGHTEST // _SHADES)
-    return {
-        "names": atlas.names,
-        "shape": shown.shape,
-        "origin": shown.affine[:3, 3].tolist(),
-        "step": float(shown.affine[0, 0]),
-        "regions": _packed(shown.positions.astype("<u2")),
-        "anatomy": _packed(shades.astype(np.uint8)),
-    }
-
-
-def viewer_data(result: Results) -> dict[str, Any] | None:
-    """What ``viewer.js`` reads, or None if no column is named after a region."""
-    atlases: list[Atlas] = []
-    maps, palettes = [], {}
-    for model, modality, brain_maps in all_maps(result):
-        # The menu keeps the model's own maps together.
-        for one in sorted(brain_maps, key=lambda one: one.kind == "cohort_effect"):
-            if one.atlas not in atlases:
-                atlases.append(one.atlas)
-            colours = colormaps[one.palette](np.linspace(0, 1, _COLOURS), bytes=True)
-            palettes[one.palette] = colours[:, :3].tolist()
-            values = [None if value is None else float(f"{value:.3g}") for value in one.values]
-            maps.append(
-                {"model": model, "modality": modality, "kind": KIND_LABELS[one.kind]}
-                | {"grid": atlases.index(one.atlas), "values": values}
-                | {"palette": one.palette, "ends": one.ends}
-                | {"faint": np.flatnonzero(one.faint or []).tolist()}
-            )
-    if not maps:
+    if not layers:
         return None
-    grids = list(map(_grid, atlases))
-    return {"grids": grids, "maps": maps, "palettes": palettes, "faint": FAINT}
+    figure, height = Figure((_WIDTH, _MAP_HEIGHT * len(layers))), 1 / len(layers)
+    for row, layer in enumerate(layers):
+        ax = figure.add_axes((0.01, 1 - (row + 0.99) * height, 0.96, 0.98 * height))
+        brain_map = layer.map(kind)
+        brain_map = replace(brain_map, unit=f"{layer.label}\n{brain_map.unit}".strip())
+        (draw_surface if in_mni_space(layer.atlas) else draw_slices)(brain_map, ax, title="")
+    return figure

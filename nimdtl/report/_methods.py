@@ -1,17 +1,24 @@
 """A methods paragraph and its references, from the settings that were used."""
 
+from collections import Counter
+from typing import Any
+
+import numpy as np
 import pandas as pd
 
-from nimdtl._results import Results
-from nimdtl._utils.feature_names import modality_columns
+from nimdtl._features import UNKNOWN, measure_named, region_sets, structure_of
+from nimdtl._results import ADDED_VALUE, N_PERMUTATIONS, Results
+from nimdtl._utils.feature_names import split_feature
 from nimdtl.plotting import Effects, side_names
-from nimdtl.report._people import outcome_definition
+from nimdtl.report._people import LEFT_OUT, flow_steps, outcome_definition
 from nimdtl.report._wording import (
     clinical_columns,
     count,
     distinct_tests,
     lead_model,
     listing,
+    mapped_model,
+    measure_name,
     size_of,
 )
 
@@ -35,7 +42,12 @@ HAUFE = (
     "Haufe et al. (2014). On the interpretation of weight vectors of linear models in "
     "multivariate neuroimaging. NeuroImage 87:96–110."
 )
-SIGNATURE = (
+FREEDMAN = (
+    "Freedman and Lane (1983). A nonstochastic interpretation of reported significance levels. "
+    "Journal of Business & Economic Statistics 1:292–298."
+)
+# A measure's `source` is how one of these begins.
+SIGNATURES = (
     "Frisoni et al. (2010). The clinical use of structural MRI in Alzheimer disease. Nature "
     "Reviews Neurology 6:67–77.",
     "Jack et al. (2017). Defining imaging biomarker cut points for brain aging and Alzheimer's "
@@ -56,16 +68,16 @@ SCIKIT_LEARN = (
 class Methods:
     """The `paragraphs`, whose numbers in brackets point into `references`."""
 
-    _PAIRED_TESTS = "AUCs were compared by two-sided paired DeLong tests"
-
     def __init__(self, result: Results) -> None:
         self._result, self._settings = result, result.settings
         self.references: list[str] = []
+        self._is_timed = result.task.is_timed
         groups = (
-            (self._cohort(), outcome_definition(result), self._features(), self._adjustment()),
-            (self._models(), self._representation()),
-            (self._protocol(), self._statistics()),
-            (self._output(), self._maps(), self._software()),
+            (self._cohort(), self._task(), outcome_definition(result)),
+            (self._features(), self._adjustment(), self._representation(), self._signature()),
+            (self._models(), self._protocol()),
+            (self._measure(), self._output(), self._tests(), self._added_value()),
+            (self._permutations(), self._maps(), self._software()),
         )
         self.paragraphs = [" ".join(filter(None, sentences)) for sentences in groups]
 
@@ -75,54 +87,93 @@ class Methods:
         return f" [{', '.join(numbers)}]" if numbers else ""
 
     def _cohort(self) -> str:
-        own = self._result.cohort[~self._result.cohort["external"]]
+        result, task = self._result, self._result.task
+        own = result.cohort[~result.cohort["external"]]
+        people = own.groupby("diagnosis")["participant_id"].nunique()
+        order = [label for stage in task.stages or () for label in stage if label in people]
+        sizes = listing(f"{task.name((k,))} ({people[k]:,})" for k in order or people.index)
         kind = "simulated cohort" if self._settings.get("simulated") else "cohort"
-        text = f"The {kind} had {size_of(own)}. {self._task(own)}"
-        task = self._result.task
-        if task.stages and len(task.stages) > 2:
-            text += f" From healthy to ill, the stages were {listing(map(task.name, task.stages))}."
+        text = f"The {kind} had {size_of(own)}, with the diagnoses {sizes}"
+        text += ", from healthy to ill." if len(order) > 2 else "."
+        for step in flow_steps(result):
+            if step.title.startswith(LEFT_OUT):
+                reasons = "; ".join(f"{reason}: {n:,}" for reason, n in step.counts.items())
+                text += f" Another {count(sum(step.counts.values()), 'was', 'were')} excluded"
+                text += f" ({reasons})."
+        if n_joined := sum(result.look_alikes.get("joined", ())):
+            text += (
+                f" {count(n_joined, 'scan was', 'scans were')} so like that of another id that the "
+                "two were held out together, as possibly of one person."
+            )
         return text
 
-    def _task(self, own: pd.DataFrame) -> str:
-        negative, positive = side_names(self._result)
-        return (
-            f"The task was to distinguish {positive} (positive) from {negative}, in "
-            f"{size_of(own[own['side'] != 0])}."
+    def _task(self) -> str:
+        result, (negative, positive) = self._result, side_names(self._result)
+        own = result.cohort[~result.cohort["external"]]
+        size = size_of(own[own["side"] != 0])
+        if not self._is_timed:
+            return f"The task was to distinguish {positive} (positive) from {negative}, in {size}."
+        at_risk = result.task.diagnoses
+        text = (
+            f"The task was to predict the time to conversion from the baseline scan, in the {size} "
+            f"with {result.task.name(at_risk)} who were followed."
         )
+        if n_unseen := (own["diagnosis"].isin(at_risk) & (own["side"] == 0)).sum():
+            text += f" Another {n_unseen:,} had no later visit, and were not tested."
+        return text
+
+    def _region_sets(self) -> dict[tuple[str, str], list[Any]]:
+        """The columns of the first model that reads regions, by modality and measure."""
+        if self._result.regions.empty:
+            return {}
+        columns, model = Effects.of(self._result).table.index, self._brain_model
+        known = self._result.provenance.measures
+        if hasattr(model, "measures_"):
+            known = dict(zip(model.columns_in_ or columns, model.measures_, strict=False))
+        found = region_sets(list(columns), [known.get(name, UNKNOWN) for name in columns])
+        return {key: list(columns[places]) for key, places in found.items()}
+
+    @property
+    def _brain_model(self) -> Any:
+        result = self._result
+        return result.estimators[mapped_model(result)] if len(result.regions) else None
+
+    def _atlas(self, name: str) -> str:
+        if name == "cerebra":
+            return f"the CerebrA atlas{self._cite(CEREBRA)}"
+        return "a custom atlas" if name == "custom" else f"the atlas “{name}”"
 
     def _features(self) -> str:
-        result = self._result
-        effects = Effects.of(result) if len(result.regions) else None
-        columns = result.regions["region"][result.regions["model"] == lead_model(result)].tolist()
-        kinds, makings = [], result.provenance.making
-        for modality, places in modality_columns(columns, len(columns)).items():
-            masker = None if effects is None else effects.masker_of(modality)
-            if masker is None:
-                kinds.append(count(len(places), f"{modality} column".strip()) + " of a table")
-                continue
-            atlas, measure = masker.atlas_, masker.describe_measure()
-            name = "a custom atlas" if atlas.name == "custom" else f"the atlas “{atlas.name}”"
-            if atlas.name == "cerebra":
-                name = f"the CerebrA atlas{self._cite(CEREBRA)}"
-            measure = measure if measure[:2].isupper() else measure[0].lower() + measure[1:]
+        result, kinds = self._result, []
+        for (modality, measure), columns in self._region_sets().items():
+            masker = Effects.of(result).masker_of(modality)
+            title = measure_named(measure).title or (
+                "an unstated measure" if measure == UNKNOWN else measure
+            )
+            makings = result.provenance.making
             making = makings.get(modality) if modality else next(iter(makings.values()), None)
-            if making and making.measure == "relative volume":
-                measure = f"tissue volume, in {making.unit}"
-            if making and making.modality:
-                measure += f" (scans: {making})"
-            label = f" (“{modality}”)" if modality else ""
-            kinds.append(f"{count(len(places), 'region')} of {name}, as {measure}{label}")
+            is_grey = making and making.modality == "gm" and "volume" in measure
+            text = f"{'grey-matter ' if is_grey else ''}{title} in {count(len(columns), 'region')}"
+            details = [f"scans: {making}"] if making and making.modality else []
+            if masker is None:
+                text += ", read from a table"
+            else:
+                text += f" of {self._atlas(masker.atlas_.name)}"
+                relative = (
+                    f"In {measure_named(measure).unit}" if measure == "relative volume" else ""
+                )
+                details.insert(0, relative or masker.describe_measure())
+            kinds.append(f"{text} ({'; '.join(details)})" if details else text)
         if clinical := clinical_columns(result):
-            kinds.append(f"{listing(clinical.values())} (clinical)")
-        shared = all(
-            result.inputs(name)[0] is result.features for name in result.regions["model"].unique()
+            kinds.append(f"the clinical measures {listing(clinical.values())}")
+        text = (
+            f"The features of “{lead_model(result)}” were {'; and '.join(kinds)}." if kinds else ""
         )
-        whose = "" if shared else f" of “{lead_model(result)}”"
-        text = f"The features{whose} were{':' * (len(kinds) > 1)} {'; '.join(kinds)}."
         own = result.features[~result.cohort["external"].to_numpy()]
         if gaps := int(own.isna().any(axis=1).sum()):
             text += (
-                f" Scans with missing values ({gaps:,}) were kept, and imputed within each fold."
+                f" Scans with missing or impossible values ({gaps:,}) were kept, and those values "
+                "were imputed from the other features within each fold."
             )
         return text
 
@@ -135,8 +186,8 @@ class Methods:
         if confounds := settings["confounds"]:
             steps.append(f"the linear effects of {listing(confounds)} were regressed out")
         if not steps:
-            return ""
-        text = f"Using estimates from each training set only, {', and '.join(steps)}."
+            return "No adjustment was made for age, sex, head size or site."
+        text = f"Within each training set, {', and '.join(steps)}, keeping the diagnosis's effect."
         if site and (n_new := settings["sites"]["n_unharmonised"]):
             text += (
                 f" The scans of {count(n_new, 'person', 'people')} were tested without "
@@ -144,26 +195,65 @@ class Methods:
             )
         return text
 
+    def _representation(self) -> str:
+        """What the model did to its features."""
+        if not hasattr(model := self._brain_model, "representation_"):
+            return ""
+        measures, scaled = np.array(model.measures_), model.representation_
+
+        def titles(columns: Any) -> str:
+            names = dict.fromkeys(measures[columns])
+            return listing(measure_named(name).title or "the other values" for name in names)
+
+        text = "Features were z-scored"
+        if scaled.logged.any():
+            text += f", after taking the logarithms of {titles(scaled.logged)}"
+        if len(scaled.levels):
+            text += (
+                f". For {titles(scaled.levels.any(axis=0))}, most of each scan's overall level (a "
+                "weighted mean over its regions) was subtracted from every region"
+            )
+        return f"{text}."
+
+    def _signature(self) -> str:
+        used = Counter(getattr(one, "signature_", None) for one in self._result.estimators.values())
+        if not used["alzheimer"]:
+            return "The signature was one that the analyst gave." if used["custom"] else ""
+        parts, anatomy = [], self._result.provenance.anatomy
+        for (_, name), columns in self._region_sets().items():
+            measure, present = (
+                measure_named(name),
+                {structure_of(anatomy.get(k, k)) for k in columns},
+            )
+            present |= {one.split()[0] for one in present if one.startswith("cerebellum")}
+            lower, higher, spared = (
+                [one for one in listed if one in present]
+                for listed in (measure.lower, measure.higher, measure.spared)
+            )
+            if lower or higher:
+                cited = self._cite(*(one for one in SIGNATURES if one.startswith(measure.source)))
+                side, base = "lower" if lower else "higher", ""
+                if spared:
+                    base = f", relative to {listing(spared)}"
+                parts.append(f"{side} {measure.title} in {listing(lower or higher)}{base}{cited}")
+        return (
+            "The Alzheimer's signature was a fixed, equally weighted score, adapted from the "
+            f"literature and not fitted: {'; '.join(dict.fromkeys(parts))}."
+        )
+
     def _models(self) -> str:
-        described = [
+        without = self._settings["without_modality"]
+        main, *others = (
             f"“{name}”, {role.description}{self._cite(*role.references)}"
             for name, role in self._result.roles.items()
-        ]
-        start = "The model was" if len(described) == 1 else "The models were:"
-        return f"{start} {'; '.join(described)}."
-
-    def _representation(self) -> str:
-        """What the first model did to the features, and where any signature came from."""
-        models, lead, text = self._result.estimators, lead_model(self._result), []
-        logged = getattr(models[lead], "logged_", None)
-        if logged is not None and logged.any():
-            text.append(f"“{lead}” log-transformed {count(logged.sum(), 'feature')}.")
-        if any(getattr(model, "signature_", None) == "alzheimer" for model in models.values()):
-            text.append(
-                "The published signature gives equal weights to regions that were adapted from the "
-                f"literature on volume, thickness and FDG uptake{self._cite(*SIGNATURE)}."
-            )
-        return " ".join(text)
+            if name not in without.values()
+        )
+        text = f"The main model was {main}."
+        if others:
+            text += f" It was compared with: {'; '.join(others)}."
+        if without:
+            text += " It was also fitted without each modality in turn."
+        return text
 
     def _protocol(self) -> str:
         settings, cohort = self._settings, self._result.cohort
@@ -193,44 +283,79 @@ class Methods:
         )
 
     def _measure(self) -> str:
-        text = ""
-        if self._settings["n_folds"] > 1:
-            text += "The AUC was the proportion of concordant pairs of scans within a test set. "
-        return text + (
-            "The 95% confidence intervals account for repeated scans. For the AUC and the "
-            "rates they are Wilson intervals, based on person-level variances "
-            f"(DeLong's{self._cite(DELONG)} for the AUC)"
-        )
-
-    def _statistics(self) -> str:
-        settings, text = self._settings, self._measure()
-        if settings["n_folds"] > 1:
+        is_folded = self._settings["n_folds"] > 1
+        name = "Harrell's C-index" if self._is_timed else "the area under the ROC curve (AUC)"
+        text = f"Discrimination was measured by {name}"
+        if is_folded:
+            text += ", over the pairs within each test set"
+        if is_folded and self._is_timed:
+            text += "; pairs of two converters were weighted to match their share in the cohort"
+        text += ". The 95% confidence intervals are Wilson's, from person-level variances"
+        if not self._is_timed:
+            text += f" (DeLong's{self._cite(DELONG)} for the AUC)"
+        if is_folded:
             text += ", widened by a jackknife estimate of the effect of overlapping training sets"
-        text += "." + self._tests()
-        if n_runs := settings["n_permutations"]:
-            text += (
-                f" For the permutation test, the analysis was rerun {count(n_runs, 'time')} with "
-                f"the target's diagnoses shuffled among its people"
-                f"{' within each site' * bool(settings['site'])}."
-            )
-        return text
+        return f"{text}."
 
     def _tests(self) -> str:
         tests = distinct_tests(self._result)
+        tests = tests[tests["family"] != ADDED_VALUE]
         if tests.empty:
             return ""
-        text = f" {self._PAIRED_TESTS} with the same variance estimates."
+        text = "Models were compared by two-sided paired z tests with the same variances."
         for test in tests[tests["family"] == "main"].itertuples():
             text += (
-                f" The main comparison, of “{test.model_a}” and “{test.model_b}”, was specified "
-                "before the run, and was not corrected for multiple testing."
+                f" The comparison of “{test.model_a}” and “{test.model_b}” is the software's main "
+                "one, and was not corrected for multiple testing."
             )
-        sizes = tests["family"].value_counts().reindex(["secondary", "exploratory"])
-        if corrected := [f"among the {n:.0f} {name} tests" for name, n in sizes.items() if n > 1]:
+        sizes = tests["family"].value_counts()
+        if corrected := [f"among the {n} {name} tests" for name, n in sizes.items() if n > 1]:
             text += f" Holm's correction{self._cite(HOLM)} was applied {listing(corrected)}."
         return text
 
+    def _added_value(self) -> str:
+        if not (names := self._settings["added_value"]):
+            return ""
+        tested = (
+            "The brain's score in the external cohort was"
+            if self._settings["protocol"] == "external"
+            else "The regions (a ridge model, the signature and the other stages' direction) were"
+        )
+        columns = listing(dict.fromkeys(split_feature(name)[1] for name in names["columns"]))
+        return (
+            f"The added value of imaging was the {measure_name(self._result)} of “{names['both']}” "
+            f"minus that of “{names['clinical']}”; the other columns of both were {columns}. "
+            f"{tested} tested for an association with the residuals of a regression on those "
+            "columns and any site, using the first scan of each person with complete data, by "
+            f"{N_PERMUTATIONS:,} permutations within sites{self._cite(FREEDMAN)}; the one-sided "
+            f"p-value was doubled. {'Hazard' if self._is_timed else 'Odds'} ratios are from the "
+            "fit on the whole cohort, with a weak ridge penalty and Wald intervals."
+        )
+
+    def _permutations(self) -> str:
+        if not (n_runs := self._settings["n_permutations"]):
+            return ""
+        return (
+            f"To test against chance, the analysis was rerun {count(n_runs, 'time')} with the "
+            "target's diagnoses shuffled among its people"
+            f"{' within each site' if self._settings['site'] else ''}."
+        )
+
+    def _over_time(self) -> str:
+        text = (
+            "Proportional hazards were assumed, with Efron's method for ties. For the Kaplan–Meier "
+            "curves, people were grouped by the percentile of their held-out score."
+        )
+        if months := [f"{month:g}" for month in self._settings["months"]]:
+            text += (
+                f" At {listing(months)} months, the cumulative/dynamic AUC, the Brier score and "
+                "the observed share of conversions used inverse probability of censoring weights."
+            )
+        return text
+
     def _output(self) -> str:
+        if self._is_timed:
+            return self._over_time()
         result, settings = self._result, self._settings
         lead = lead_model(result)
         prior = getattr(result.estimators[lead], "prior_", None)
@@ -256,11 +381,17 @@ class Methods:
     def _maps(self) -> str:
         if self._result.regions.empty:
             return ""
+        groups = "converters and the others" if self._is_timed else "the classes"
+        adjusted = (
+            ", the confounds and any site"
+            if self._settings["confounds"] or self._settings["site"]
+            else ""
+        )
         return (
-            "Each region's difference between the classes was estimated from the cohort alone, "
-            "without correction for the number of regions. "
-            f"Regional weights and activation patterns{self._cite(HAUFE)} are those of the "
-            "models refitted on the whole cohort."
+            f"Each region's standardised difference between {groups} came from a regression on "
+            f"the group{adjusted}, with one mean per person and robust (HC2) errors, and p-values "
+            "were corrected for the false discovery rate (Benjamini–Hochberg). Activation "
+            f"patterns{self._cite(HAUFE)} are those of the model refitted on the whole cohort."
         )
 
     def _software(self) -> str:

@@ -18,6 +18,7 @@ from nimdtl.report import _tables as tables
 from nimdtl.report._tables import stages_of
 from nimdtl.report._wording import clinical_columns, count, listing, size_of
 
+LEFT_OUT = "Left out"
 _MAX_LINES = 8
 # In inches.
 _WIDTH, _LINE, _GAP = 7.2, 0.18, 0.3
@@ -47,7 +48,7 @@ def flow_steps(result: Results, external: bool = False) -> list[Step]:
         n_lost = sum(lost.values())
         found = count(n_kept + n_lost, "person", "people")
         steps.append(Step(f"In the tables and files: {found}", {}))
-        steps.append(Step(f"Left out: {count(n_lost, 'person', 'people')}", lost, aside=True))
+        steps.append(Step(f"{LEFT_OUT}: {count(n_lost, 'person', 'people')}", lost, aside=True))
     tested = kept[kept["tested"]]
     if tested.empty:
         return [*steps, stage("Used for training", kept)]

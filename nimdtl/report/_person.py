@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -21,14 +22,13 @@ from nimdtl._features import (
     roles_of,
     screen_of,
 )
-from nimdtl._records import write_table
-from nimdtl._utils.feature_names import split_feature
+from nimdtl._records import DATE_COLUMNS, find_column, text_of, write_table
+from nimdtl._utils.feature_names import modality_of, split_feature
 from nimdtl._utils.files import Outputs, PathLike
 from nimdtl._utils.html import render
 from nimdtl.adaptation import ancestry_of, norms_of, z_scores
 from nimdtl.base import region_contributions
 from nimdtl.cohort import Cohort
-from nimdtl.plotting import report_style
 from nimdtl.report._person_parts import (
     Brains,
     against_controls,
@@ -36,6 +36,7 @@ from nimdtl.report._person_parts import (
     curve,
     describe_columns,
     drivers,
+    own_scan,
     percent,
     probability,
     quality,
@@ -48,26 +49,19 @@ _LONGEST_STEM = 80
 _WINDOWS_DEVICES = re.compile(r"con|prn|aux|nul|com\d|lpt\d", re.I)
 
 
-def id_parts(key: Any) -> list[str]:
-    """A row's person, and its visit if that has a name."""
-    parts = key if isinstance(key, tuple) else (key,)
-    return [str(part) for part in parts if not pd.isna(part) and part != ""]
-
-
-def page_names(index: pd.Index) -> list[str]:
-    """A file name for each row that is safe on any system, and differs from the others in any case.
+def page_names(index: pd.Index) -> dict[Any, str]:
+    """Each person's file name, which is safe on any system and differs from the others in any case.
 
     An id that cannot stand as it is gets a digest, so that it never looks like another person's.
     """
-    ids = [id_parts(key) for key in index]
-    count = Counter("_".join(parts).lower() for parts in ids)
-    names = []
-    for parts in ids:
-        text = "_".join(parts)
+    ids = {person: str(person) for person in index.get_level_values(0)}
+    count = Counter(map(str.lower, ids.values()))
+    names = {}
+    for person, text in ids.items():
         stem = re.sub(r"[^A-Za-z0-9_-]+", "-", text)[:_LONGEST_STEM].strip("-") or "id"
         if stem != text or count[text.lower()] > 1 or _WINDOWS_DEVICES.fullmatch(stem):
-            stem += "~" + hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:12]
-        names.append(f"{stem}.html")
+            stem += "~" + hashlib.sha256(json.dumps([text]).encode()).hexdigest()[:12]
+        names[person] = f"{stem}.html"
     return names
 
 
@@ -81,7 +75,7 @@ def page_folder(
         raise NotADirectoryError(f"{folder} is a file. Give {option} the name of a folder.")
     outputs = Outputs(Path(folder), prefix=".nimdtl-pages", option=option)
     with outputs.locked():
-        names = [INDEX, Z_SCORES, *map(glob.escape, page_names(index))]
+        names = [INDEX, Z_SCORES, *map(glob.escape, page_names(index).values())]
         outputs.check(names, overwrite=overwrite, inputs=inputs)
         yield outputs.drafts
         outputs.publish()
@@ -118,12 +112,19 @@ class _People:
         self.brains = Brains(self.z.columns, masker, self.words) if norms else None
         self.norms, self.measures = norms, set(measures.values())
         self.common = {
-            "refused": None,
-            "is_timed": last.task_.is_timed,
+            "task": last.task_,
+            "removed": []
+            if getattr(last, "uses_confounds", False)
+            else roles_of(estimator).confounds,
             "adaptations": ancestry_of(estimator),
             "has_scans": not cohort.coverage.empty,
             "is_adjusted": bool(nuisance),
         }
+
+    def scanned(self, row: int, modalities: pd.Index) -> set[str]:
+        """The modalities whose scan could be measured."""
+        covered = self.coverage.iloc[row]
+        return {modality_of(name) or modalities[0] for name in covered.index[covered > 0]}
 
     def of(self, row: int) -> dict[str, Any]:
         """The values that the template takes, for a row by its place."""
@@ -135,7 +136,7 @@ class _People:
             "not_given": [name for name, value in given.items() if pd.isna(value)],
             "stages": among_stages(self.model, self.scores[row]),
             "controls": self.norms and reference(self.norms, self.measures, values, self.model),
-            "regions": against_controls(z.astype(float), self.words),
+            "regions": against_controls(z.astype(float), values, self.words),
             "drivers": drivers(
                 self.effects.iloc[row], self.differences.iloc[row], values, self.words
             ),
@@ -144,33 +145,62 @@ class _People:
         }
 
 
+def _visits(cohort: Cohort, task: Any) -> pd.DataFrame:
+    """Each row's visit and date, and its diagnosis if that is past the stages of the task."""
+    index = cohort.scans.index
+    table = cohort.participants.reindex(index)
+    visits = pd.DataFrame({"date": text_of(table, find_column(table, DATE_COLUMNS)), "past": ""})
+    visits["name"] = index.get_level_values(-1).fillna("") if index.nlevels > 1 else ""
+    for name in filter(None, ("CDR", "DX", "diagnosis", task.column)):
+        cells = text_of(table, find_column(table, [name]))
+        if name == "CDR" and name != task.column:
+            cells = cells.map(lambda cdr: "dementia" if cdr[:1] in ("1", "2", "3") else "")
+        visits["past"] = cells.where(cells.map(task.is_past), visits["past"])
+    return visits
+
+
 def write_pages(
     model: Any,
-    cohort: Cohort,
+    read: Cohort,
+    measured: Cohort,
     X: pd.DataFrame,
     predictions: pd.DataFrame,
     folder: Path,
     prevalence: float | None,
 ) -> None:
-    """Write a page for each row of `predictions`. `X` has those that were not refused."""
-    people, refused = _People(model, cohort, X), predictions["refused"]
-    last, names = people.model, page_names(refused.index)
-    index = predictions.filter(regex=r"^probability(_[\d.]+)?$")
-    months = [float(name.partition("_")[2]) for name in index if last.task_.is_timed]
-    with report_style():
-        for (key, cause), name, row in zip(
-            refused.items(), names, X.index.get_indexer(refused.index), strict=True
-        ):
-            content = {"refused": cause}
-            if row >= 0 and last.task_.is_timed:
-                content = people.of(row) | {
-                    "outcome": curve(last, people.scores[row], np.array(months))
-                }
-            elif row >= 0:
-                value = predictions.loc[key, ["probability", "risk"]].dropna().iloc[0]
-                content = people.of(row) | {"outcome": probability(last, value, prevalence)}
-            page = render("person.html", title=", ".join(id_parts(key)), percent=percent, **content)
-            (folder / name).write_text(page.html, encoding="utf-8")
-    write_table(index.assign(refused=refused, page=names), folder / INDEX)
+    """Write a page for each person in `predictions`. `X` has the rows that were not refused."""
+    people, rows = _People(model, measured, X), predictions.index
+    last, names, ids = people.model, page_names(rows), rows.get_level_values(0)
+    visits = _visits(read, last.task_).reindex(rows).assign(row=X.index.get_indexer(rows))
+    index = predictions.filter(regex=r"^(probability(_[\d.]+)?|signature_z)$")
+    months = np.array([name.partition("_")[2] for name in index if last.task_.is_timed], float)
+    shown = index.iloc[:, -1].fillna(predictions.get("risk", np.nan))
+    visits = visits.assign(refused=predictions["refused"].fillna(""), value=shown)
+    scans, volumes = (
+        read.scans.reindex(rows),
+        read.volumes.reindex(rows, columns=read.scans.columns),
+    )
+    for person, own in visits.reset_index(drop=True).groupby(ids, sort=False):
+        usable = own[own["row"] >= 0]
+        content: dict[str, Any] = {"visits": list(own.itertuples()), "visit": None}
+        if len(usable):
+            *_, visit = usable.itertuples()
+            content |= people.of(visit.row) | {"visit": visit, "months": months}
+            content["z"] = people.z.iloc[usable["row"]].set_axis(usable.index)
+            content["scans"] = {
+                modality: own_scan(path, volumes[modality].iloc[visit.Index])
+                for modality, path in scans.iloc[visit.Index].dropna().items()
+                if modality in people.scanned(visit.row, scans.columns)
+            }
+            if last.task_.is_timed:
+                content["outcome"] = curve(last, people.scores[visit.row], months)
+            elif last.task_.has_outcome:
+                content["outcome"] = probability(last, visit.value, prevalence)
+        page = render(
+            "person.html", title=str(person), percent=percent, today=date.today(), **content
+        )
+        (folder / names[person]).write_text(page.html, encoding="utf-8")
+    index = index.mask(visits["past"] != "", axis=0)
+    write_table(index.assign(refused=predictions["refused"], page=ids.map(names)), folder / INDEX)
     if people.z.shape[1]:
-        write_table(people.z.reindex(refused.index), folder / Z_SCORES)
+        write_table(people.z.reindex(rows), folder / Z_SCORES)

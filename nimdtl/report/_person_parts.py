@@ -1,5 +1,6 @@
 """The parts of a person's page: its words, the outcome, the regions and the scans' quality."""
 
+import io
 import re
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -7,18 +8,22 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
+from matplotlib.colors import Normalize
+from matplotlib.image import imsave
+from nibabel.affines import apply_affine
+from scipy import ndimage
 from scipy.special import ndtr
 
 from nimdtl._features import UNKNOWN, Norms, measure_named, structure_of
 from nimdtl._utils.feature_names import TABLE, modality_of, split_feature
-from nimdtl._utils.html import png_uri
+from nimdtl._utils.html import data_uri
+from nimdtl._utils.images import open_image
 from nimdtl._utils.types import Floats
 from nimdtl.adaptation import stage_scores
 from nimdtl.atlases import parse_region
 from nimdtl.domains import AGE_SEX_AND_HEAD_SIZE, age_sex_or_head_size
 from nimdtl.metrics import Z_95
-from nimdtl.plotting import Effects, draw_surface, in_mni_space, layers_of
+from nimdtl.plotting import Effects, in_mni_space, layers_of, surface_pixels
 
 
 @dataclass(frozen=True)
@@ -29,7 +34,7 @@ class Column:
     kind: str
     low: str
     high: str
-    is_hippocampus: bool = False
+    structure: str
 
     def compared(self, difference: float) -> str:
         return self.low if difference < 0 else self.high
@@ -57,12 +62,12 @@ def _column(column: Any, modality: str, measure: str) -> Column:
     is_size = modality == "gm" and "volume" in measure
     # Grey matter within a ventricle's outline is not that ventricle's size.
     words = measure_named("density" if is_size and "ventricle" in structure else measure).words
-    kind = {"fdg": "FDG uptake", UNKNOWN: "" if modality == TABLE else modality}.get(
-        measure, measure
-    )
-    if modality == "gm" and measure != UNKNOWN:
+    kind = measure_named(measure).title or measure
+    if measure == UNKNOWN:
+        kind = "" if modality == TABLE else modality
+    if is_size:
         kind = f"grey matter {measure}"
-    return Column(str(region or split_feature(column)[1]), kind, *words, structure == "hippocampus")
+    return Column(str(region or split_feature(column)[1]), kind, *words, structure)
 
 
 def describe_columns(measures: dict[Any, str], lone_modality: str) -> dict[Any, Column]:
@@ -111,6 +116,7 @@ def curve(model: Any, score: float, named: Floats) -> dict[str, Any]:
     step = 3 if last < 24 else 12 * np.ceil(last / 96)
     return {
         "at_risk": model.task_.name(model.at_risk_),
+        "converts_to": model.task_.converts_to,
         "first": model.hazard_.months[0],
         "by": [(months[k], risk[k], average[k]) for k in np.searchsorted(months, named)],
         "curve": points(risk),
@@ -142,7 +148,7 @@ def among_stages(model: Any, score: float) -> dict[str, Any] | None:
     return {"rows": rows, "person": np.interp(score, ends, (3, 97))}
 
 
-_Z_LIMIT, _DPI = 5, 150
+_Z_LIMIT = 5
 _ROWS, _HIPPOCAMPI, _DRIVERS, _PICTURES = 8, 4, 5, 2
 
 
@@ -161,15 +167,19 @@ def reference(norms: Norms, measures: set[Any], values: pd.Series, model: Any) -
     }
 
 
-def against_controls(z: pd.Series, words: dict[Any, Column]) -> dict[str, Any]:
+def against_controls(z: pd.Series, values: pd.Series, words: dict[Any, Column]) -> dict[str, Any]:
     """The hippocampi, and the regions farthest outside the controls' range."""
     z = z.dropna().sort_values(key=abs, ascending=False, kind="stable")
-    always = [name for name in z.index if words[name].is_hippocampus][:_HIPPOCAMPI]
+    always = [name for name in z.index if words[name].structure == "hippocampus"][:_HIPPOCAMPI]
     outside = z.index[z.abs() > Z_95]
     others = [name for name in outside if name not in always][: _ROWS - len(always)]
     rows = [
         {
+            "column": name,
             "name": words[name].name,
+            "value": np.format_float_positional(
+                values.get(name, np.nan), 4, fractional=False, trim="-"
+            ),
             "words": words[name].against_controls(value),
             "z": value,
             "outside": name in outside,
@@ -187,21 +197,37 @@ def against_controls(z: pd.Series, words: dict[Any, Column]) -> dict[str, Any]:
 def drivers(
     effects: pd.Series, differences: pd.Series, values: pd.Series, words: dict[Any, Column]
 ) -> list[dict[str, Any]]:
-    """The largest parts of the score, each with its value's side of the training mean."""
-    # A category reaches the model as a column for each level, such as ``sex=m``.
-    sources = [name if name in values else name.partition("=")[0] for name in effects.index]
-    effects = effects.groupby(sources, sort=False).sum()
-    effects = effects[effects != 0].sort_values(key=abs, ascending=False, kind="stable")
+    """The largest parts of the score. Left and right are summed, as their weights can cancel."""
+    given = {split_feature(name)[1]: value for name, value in values.items()}
+    parts: dict[tuple[str, str], list[Any]] = {}
+    for name in effects.index[effects.notna()]:
+        word = words[name]
+        # A category reaches the model as a column for each level, such as ``sex=m``.
+        own = split_feature(name)[1].partition("=")[0] if word.kind == "clinical" else ""
+        parts.setdefault((own or word.structure or word.name, word.kind), []).append(name)
+    size, difference = effects.to_dict(), differences.to_dict()
+    sums = {key: sum(size[name] for name in names) for key, names in parts.items()}
+    ranked = sorted((key for key in sums if sums[key]), key=lambda key: -abs(sums[key]))
     rows = []
-    for name, effect in effects.iloc[:_DRIVERS].items():
-        is_clinical = words[name].kind == "clinical" and name in values
-        parts = [value_text(values[name])] if is_clinical else []
-        if name in differences:
-            parts.append(f"{words[name].compared(differences[name])} than average")
-        rows.append({"name": words[name].name, "words": ", ".join(parts), "effect": effect})
-    if len(rest := effects.iloc[_DRIVERS:]):
-        rows.append({"name": f"the other {len(rest)} together", "words": "", "effect": rest.sum()})
+    for what, kind in ranked[:_DRIVERS]:
+        names, effect = parts[what, kind], sums[what, kind]
+        word = words[names[0]]
+        text = f"{word.compared(sum(difference[name] for name in names))} than average"
+        if kind == "clinical":
+            text = value_text(given[what]) if what in given else text
+        else:
+            what = f"{what} {kind}, both sides" if names[1:] else word.name
+        rows.append({"name": what, "words": text, "effect": effect})
+    if rest := ranked[_DRIVERS:]:
+        total = sum(sums[key] for key in rest)
+        rows.append({"name": f"the other {len(rest)} together", "words": "", "effect": total})
     return [row | {"factor": np.exp(row["effect"])} for row in rows]
+
+
+def _jpeg(pixels: Any, **scale: Any) -> str:
+    buffer = io.BytesIO()
+    imsave(buffer, pixels, format="jpeg", pil_kwargs={"quality": 80}, **scale)
+    return data_uri(buffer.getvalue(), "jpeg")
 
 
 class Brains:
@@ -210,23 +236,36 @@ class Brains:
     def __init__(self, columns: pd.Index, masker: Any, words: dict[Any, Column]) -> None:
         layers = layers_of(Effects(pd.DataFrame(index=columns), masker=masker)).values()
         self.layers = [layer for layer in layers if in_mni_space(layer.atlas)]
-        self.layers.sort(key=lambda layer: layer.measure not in ("", "volume", "thickness", "fdg"))
+        self.layers.sort(key=lambda layer: layer.measure in ("area", "other"))
         self.words = words
 
-    def of(self, z: pd.Series) -> list[str]:
-        """The images of the first measures that this person has."""
+    def of(self, z: pd.Series) -> list[dict[str, Any]]:
+        """The images of the first measures that this person has. Captions are placed in percent."""
         measured = [layer for layer in self.layers if z[list(layer.matches)].notna().any()]
         pictures = []
         for layer in measured[:_PICTURES]:
             brain_map = replace(layer, effects=Effects(z.to_frame("value"))).map("value")
+            pixels, captions = surface_pixels(brain_map, Normalize(-_Z_LIMIT, _Z_LIMIT), 2)
+            height, width = pixels.shape[:2]
+            places = [(50 * x / width, 50 * y / height, text) for x, y, text in captions]
             kind = self.words[next(iter(layer.matches))].kind
-            figure = Figure((7.2, 3.25))
-            ax = figure.add_axes((0, 0, 1, 0.92))
-            draw_surface(
-                replace(brain_map, unit="z-score"), ax, _Z_LIMIT, kind[:1].upper() + kind[1:]
-            )
-            pictures.append(png_uri(figure, _DPI))
+            pictures.append({"kind": kind, "image": _jpeg(pixels), "captions": places})
         return pictures
+
+
+def own_scan(path: Any, volume: Any) -> str:
+    """A scan in MNI space: two coronal slices through the medial temporal lobe, and two axial."""
+    image = open_image(path)
+    voxels = np.asarray(
+        image.dataobj if pd.isna(volume) else image.dataobj[..., volume], np.float32
+    )
+    across, up = np.meshgrid(np.arange(-80, 80), np.arange(95, -95, -1))
+    cuts = [(across, np.full_like(up, y), up + 10) for y in (-10, -24)]
+    cuts += [(across, up - 17, np.full_like(up, z)) for z in (-16, 32)]
+    places = apply_affine(np.linalg.inv(image.affine), np.hstack(list(map(np.dstack, cuts))))
+    voxels = np.nan_to_num(voxels.reshape(voxels.shape[:3]))
+    pixels = ndimage.map_coordinates(voxels, np.moveaxis(places, -1, 0), order=1)
+    return _jpeg(pixels, cmap="gray", vmin=0, vmax=np.percentile(pixels, 99.5))
 
 
 # A control's z-scores have a root mean square of about 1.

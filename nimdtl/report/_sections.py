@@ -1,73 +1,73 @@
-"""The report's sections on clinical measures, conversion, sites, models, transfer and regions."""
+"""The report's sections on performance, sites, models and regions, with their figures."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import pandas as pd
 from matplotlib.figure import Figure
 
-from nimdtl._results import Results
-from nimdtl.plotting import (
-    METRIC_LABELS,
-    Effects,
-    draw_conversion_calibration,
-    layers_of,
-    plot_kaplan_meier,
-    region_label,
-    side_names,
-)
-from nimdtl.report import _figures as figures
+from nimdtl import plotting
+from nimdtl._results import CLINICAL_ONLY, COMBINED, Results
+from nimdtl.plotting import METRIC_LABELS, Effects, layers_of, region_label, side_names
 from nimdtl.report import _tables as tables
 from nimdtl.report._answer import beats_chance
-from nimdtl.report._maps import brain_figures, viewer_data
-from nimdtl.report._methods import Methods
-from nimdtl.report._tables import comparison_table
+from nimdtl.report._maps import brain_figure
 from nimdtl.report._wording import (
+    LEVEL,
     distinct_tests,
     lead_model,
-    listing,
     mapped_model,
     measure_name,
-    size_of,
     with_interval,
 )
 
+_WIDTH = 10
+_REGIONS_DRAWN, _REGIONS_LISTED = 12, 30
+
+
+def _panels(height: float, *plots: Callable[..., Any], widths: Any = None) -> Figure:
+    """A row of panels, without titles: a journal sets the caption. Each plot gets its `ax`."""
+    figure = Figure((_WIDTH, height), layout="constrained")
+    axes = figure.subplots(1, len(plots), width_ratios=widths, squeeze=False)[0]
+    for ax, plot in zip(axes, plots, strict=True):
+        plot(ax=ax)
+        ax.set_title("", loc="right")
+    return figure
+
 
 def clinic_section(result: Results) -> dict[str, Any]:
-    """The clinical measures, the confusion matrix and the curves."""
-    lead, drawn = lead_model(result), figures.curve_models(result)
-    calibrated = result.summary.loc[drawn, "brier"].notna().any()
+    """The main model's clinical measures, and its curves beside those of the clinical models."""
+    lead = lead_model(result)
+    drawn = list(
+        dict.fromkeys([lead, *result.summary.index.intersection([COMBINED, CLINICAL_ONLY])])
+    )
+    plots = [plotting.plot_roc]
+    if pd.notna(result.summary.loc[lead, "brier"]):
+        plots += [plotting.plot_calibration, plotting.plot_decision_curve]
     return {
         "measures": measure_table(result, lead),
-        "discrimination": figures.discrimination(result, lead),
-        "calibration": calibrated and figures.calibration(result),
-        "n_curves": len(drawn),
-        "n_models": len(figures.distinct_models(result)),
+        "counts": result.confusion.set_index("model").loc[lead],
+        "performance": _panels(3.5, *(partial(plot, result, drawn) for plot in plots)),
+        "is_calibrated": len(plots) > 1,
     }
 
 
 def measure_table(result: Results, model: str) -> pd.DataFrame:
     """Each measure that the model has, with its interval and its meaning."""
     row, (negative, positive) = result.summary.loc[model], side_names(result)
-    fixed = f"{100 * result.settings['specificity']:.3g}%"
     measures = {
-        "sensitivity": ("Sensitivity", f"Proportion of {positive} classified correctly"),
-        "specificity": ("Specificity", f"Proportion of {negative} classified correctly"),
-        "ppv": (
-            "Positive predictive value",
-            f"Proportion of {positive} predictions that are correct",
-        ),
-        "npv": (
-            "Negative predictive value",
-            f"Proportion of {negative} predictions that are correct",
-        ),
+        "sensitivity": ("Sensitivity", f"Of {positive}, classified correctly"),
+        "specificity": ("Specificity", f"Of {negative}, classified correctly"),
+        "ppv": ("Positive predictive value", f"Of those called {positive}, correct"),
+        "npv": ("Negative predictive value", f"Of those called {negative}, correct"),
         "sensitivity_at_specificity": (
-            f"Sensitivity at {fixed} specificity",
-            f"The threshold was set in training. Its specificity in the test people was "
-            f"{row['specificity_reached']:.0%}",
+            f"Sensitivity at {row['specificity_reached']:.0%} specificity",
+            f"Training set the threshold, aiming at {100 * result.settings['specificity']:.3g}%",
         ),
-        "calibration_slope": ("Calibration slope", "Below 1, the risks are too extreme"),
-        "calibration_intercept": ("Calibration intercept", "Below 0, the risks are too high"),
+        "calibration_slope": ("Calibration slope", "Ideally 1. Below, the risks are too extreme"),
+        "calibration_intercept": ("Calibration intercept", "Ideally 0. Below, they are too high"),
     }
     records = [
         (label, with_interval(row, key, "z.2f" if "calibration" in key else ".0%"), meaning)
@@ -75,6 +75,39 @@ def measure_table(result: Results, model: str) -> pd.DataFrame:
         if pd.notna(row[key])
     ]
     return pd.DataFrame(records, columns=["Measure", "Value (95% CI)", "Meaning"])
+
+
+_AT_A_MONTH = {"auc": "AUC", "brier": "Brier score", "calibration": "Predicted minus observed"}
+
+
+def conversion_section(result: Results) -> dict[str, Any]:
+    """The main model's curves, and its measures at the chosen months."""
+    lead, months = lead_model(result), result.settings["months"]
+    plots = [plotting.plot_kaplan_meier, plotting.draw_conversion_calibration][: 1 + bool(months)]
+    row = result.summary.loc[lead]
+    records = [
+        (f"{month:g}", *(with_interval(row, f"{key}_{month:g}") for key in _AT_A_MONTH))
+        for month in months
+    ]
+    plots = [partial(plot, result, lead) for plot in plots]
+    return {
+        "conversion": _panels(4.9, *plots, widths=[3, 2][: len(plots)]),
+        "n_groups": result.risk_groups.query("model == @lead")["group"].nunique(),
+        "measures": pd.DataFrame(records, columns=["By month", *_AT_A_MONTH.values()]),
+    }
+
+
+def predictors_section(result: Results) -> dict[str, Any] | None:
+    """The odds or hazard ratios, with and without the brain's score."""
+    ratios = result.clinical_weights.dropna(subset="ratio")
+    ratios = ratios[ratios["model"].isin([COMBINED, CLINICAL_ONLY])]
+    if ratios.empty:
+        return None
+    cells = ratios.assign(cell=[with_interval(row, "ratio") for row in ratios.to_dict("records")])
+    table = cells.pivot_table("cell", "column", "model", aggfunc="first", sort=False).fillna("–")
+    per = ratios.groupby("column")["per"].first().map("{:,.3g}".format)
+    table.insert(0, "Per", ["" if "=" in name else per[name] for name in table.index])
+    return {"table": table.rename_axis(index="Predictor", columns=None).reset_index()}
 
 
 _METRICS = ("auc", "balanced_accuracy", "sensitivity", "specificity")
@@ -106,159 +139,44 @@ def adaptation_section(result: Results) -> dict[str, Any] | None:
     }
 
 
-_MAX_PLOTTED_SUBGROUPS = 40
-
-
 def scores_section(result: Results) -> dict[str, Any]:
-    """Every model's measures, and the paired tests."""
-    names = figures.distinct_models(result)
+    """Every model's measures, the paired tests, and the main model's measures by subgroup."""
+    names = [name for name in result.summary.index if name not in result.settings["identical"]]
     validation = result.validation and result.validation.summary.loc[names]
+    groups = replace(result, subgroups=tables.without_tiny_groups(result.subgroups))
     return {
         "summary": tables.summary_table(result.summary.loc[names]),
         "validation": None if validation is None else tables.summary_table(validation),
-        "tests": tables.comparison_table(
-            distinct_tests(result), f"Difference in {measure_name(result)}"
-        ),
-        "weights": tables.weight_table(result),
-        "folds": figures.fold_scores(result),
+        "tests": tables.comparison_table(distinct_tests(result), measure_name(result)),
+        "subgroups": tables.subgroup_table(groups, lead_model(result)),
         "models": {name: result.roles[name].description for name in names},
     }
 
 
-def subgroups_section(result: Results) -> dict[str, Any] | None:
-    """The first model's measures by sex, site and the like."""
-    if result.subgroups.empty:
-        return None
-    result = replace(result, subgroups=tables.without_tiny_groups(result.subgroups))
-    table = tables.subgroup_table(result, lead_model(result))
-    few = len(table) <= _MAX_PLOTTED_SUBGROUPS
-    return {"table": table, "subgroups": few and figures.subgroups(result, lead_model(result))}
-
-
-def transfer_section(result: Results) -> dict[str, Any]:
-    """The first stage transfer model and the first transport model, if they transferred."""
-    section: dict[str, Any] = {}
-    for name, model in result.estimators.items():
-        if "strength" not in section and len(getattr(model, "transfer_posterior_", ())) > 1:
-            section |= {"borrower": (name, model), "strength": figures.transfer(model)}
-        if "transport" not in section and hasattr(model, "strength_") and model.auxiliary_:
-            section |= {"mover": (name, model), "transport": figures.transport(result, name)}
-    return section
-
-
-_REGIONS_LISTED = 30
-
-
-def _cohort_effects(result: Results, effects: Effects) -> dict[str, Any]:
-    if "cohort_effect" not in effects.kinds:
-        return {}
-    model, table = effects.model, effects.table
-    return {
-        "n_regions": table["cohort_effect"].count(),
-        "n_clear": (table["cohort_effect_low"] * table["cohort_effect_high"] > 0).sum(),
-        "effect_table": tables.effect_table(effects, _REGIONS_LISTED),
-        "cohort_effects": figures.region_effects(result, model, "cohort_effect"),
-        "violins": figures.violins(result, model),
-        "embeddings": figures.embeddings(result, model),
-        "samples": {key: n for key, n in figures.EMBEDDED_SCANS.items() if n < len(result.cohort)},
-    }
-
-
 def regions_section(result: Results) -> dict[str, Any] | None:
-    """The maps and tables of the first model that reads regions."""
+    """The cohort's own effects, and the maps of the first model that reads regions."""
     if result.regions.empty:
         return None
     model = mapped_model(result)
     effects = Effects.of(result, model)
     layers = layers_of(effects).values()
     painted = {column for layer in layers for column in layer.matches}
-    return {
+    section = {
         "model": model,
         "predicts": beats_chance(result, model),
-        "signature_share": getattr(result.estimators[model], "signature_share_", None),
-        "kinds": effects.kinds,
         "table": tables.region_table(effects, _REGIONS_LISTED),
         "by_name": any(effects.masker_of(layer.modality) is None for layer in layers),
         "unpainted": [region_label(one) for one in effects.table.index if one not in painted],
-        **brain_figures(result),
-        **_cohort_effects(result, effects),
-        "viewer": viewer_data(result),
-        "effects": figures.region_effects(result, model, "pattern", "weight"),
+        "brain_model": brain_figure(effects, "pattern"),
+        "n_regions": effects.table["cohort_effect"].count(),
     }
-
-
-_AT_A_MONTH = {"auc": "AUC", "brier": "Brier score", "calibration": "Predicted minus observed"}
-_COMPARED = _AT_A_MONTH | {"miscalibration": "Absolute calibration error"}
-
-
-def conversion_section(result: Results) -> dict[str, Any]:
-    """The first model's curves, and every model's measures at the chosen months."""
-    lead, months = lead_model(result), result.settings["months"]
-    figure = Figure((10, 4.9), layout="constrained")
-    widths = [3, 2] if months else [3]
-    axes = figure.subplots(1, len(widths), width_ratios=widths, squeeze=False)[0]
-    plot_kaplan_meier(result, lead, ax=axes[0])
-    if months:
-        draw_conversion_calibration(result, lead, axes[1])
-    return {
-        "conversion": figure,
-        "at_risk": result.task.name(result.task.diagnoses),
-        "n_groups": result.risk_groups.query("model == @lead")["group"].nunique(),
-        "measures": _month_table(result, [lead]).drop(columns="Model"),
-        "others": _month_table(result, list(result.summary.index)),
-        "tests": _test_table(result.further_comparisons),
+    if not section["n_regions"]:
+        return section
+    n_drawn = min(_REGIONS_DRAWN, section["n_regions"])
+    plot = partial(plotting.plot_region_effects, result, "cohort_effect", n_regions=n_drawn)
+    return section | {
+        "n_clear": (effects.table["cohort_effect_p_fdr"] < LEVEL).sum(),
+        "effect_table": tables.effect_table(effects, _REGIONS_LISTED),
+        "cohort_effects": _panels(1 + 0.24 * n_drawn, plot),
+        "brain_cohort_effect": brain_figure(effects, "cohort_effect"),
     }
-
-
-def _month_table(result: Results, models: list[str]) -> pd.DataFrame:
-    records = [
-        (f"{month:g}", model, *(with_interval(row, f"{key}_{month:g}") for key in _AT_A_MONTH))
-        for month in result.settings["months"]
-        for model, row in result.summary.loc[models].iterrows()
-        if model not in result.settings["identical"]
-    ]
-    return pd.DataFrame(records, columns=["By month", "Model", *_AT_A_MONTH.values()])
-
-
-def _test_table(tests: pd.DataFrame) -> pd.DataFrame:
-    if tests.empty:
-        return tests
-    table = comparison_table(tests, "Difference").drop(columns=["Family", "p"])
-    keys, months = zip(*tests["measure"].str.split("_"), strict=True)
-    about = pd.DataFrame({"By month": months, "Measure": map(_COMPARED.get, keys)})
-    return about.join(table)
-
-
-class ConversionMethods(Methods):
-    """The methods, with the sentences that differ from those for two classes."""
-
-    _PAIRED_TESTS = "C-indices were compared by two-sided paired z tests"
-
-    def _task(self, own: pd.DataFrame) -> str:
-        task = self._result.task
-        return (
-            f"The models predicted the time to conversion in the {size_of(own[own['side'] != 0])} "
-            f"with {task.name(task.diagnoses)} at baseline, from the baseline scan."
-        )
-
-    def _measure(self) -> str:
-        text = "Discrimination was measured by Harrell's C-index"
-        if self._settings["n_folds"] > 1:
-            text += (
-                ", over the pairs of people within a test set; pairs of two converters were "
-                "weighted to match their proportion in the cohort"
-            )
-        if months := [f"{month:g}" for month in self._settings["months"]]:
-            text += (
-                f". At {listing(months)} months, the cumulative/dynamic AUC, the Brier score and "
-                "the observed proportion of conversions were estimated with inverse probability "
-                "of censoring weights"
-            )
-        return text + ". The 95% confidence intervals used person-level variances"
-
-    def _output(self) -> str:
-        return (
-            "Proportional hazards were assumed, with Efron's method for tied times. For the "
-            "Kaplan–Meier curves, people were grouped by the percentile of their held-out score "
-            "among the training scores, averaged over any repeats."
-        )

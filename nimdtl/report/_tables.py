@@ -1,7 +1,5 @@
 """The report's tables, ready to print."""
 
-from functools import partial
-
 import numpy as np
 import pandas as pd
 
@@ -11,7 +9,7 @@ from nimdtl.plotting import CREDIBLE_SDS, METRIC_LABELS, Effects, region_label, 
 from nimdtl.report._wording import clinical_columns, p_value, signed, signed_range, with_interval
 
 _ROLES = {-1: "target, negative", 0: "outside the target", 1: "target, positive"}
-_ROLES_OVER_TIME = {-1: "at risk", 0: "another stage", 1: "at risk"}
+_ROLES_OVER_TIME = {-1: "at risk", 0: "not tested", 1: "at risk"}
 _MAX_LEVELS = 4
 # The mean and SD of two people give away both values.
 _FEWEST_TO_DESCRIBE = 3
@@ -37,7 +35,10 @@ def cohort_table(result: Results) -> pd.DataFrame:
                 continue
             first = rows.drop_duplicates("participant_id").index
             record: dict[str, object] = {"Cohort": "external" if external else "training"}
-            record |= {"Diagnosis": result.task.name((label,)), "Role": roles[rows["side"].iloc[0]]}
+            record |= {
+                "Diagnosis": result.task.name((label,)),
+                "Role": roles[max(rows["side"], key=abs)],
+            }
             record |= {"People": len(first), "Scans": len(rows)}
             # The space keeps a covariate from replacing one of the columns above.
             for column, name in names.items():
@@ -78,20 +79,19 @@ def summary_table(summary: pd.DataFrame) -> pd.DataFrame:
     return table
 
 
-def comparison_table(comparisons: pd.DataFrame, difference: str) -> pd.DataFrame:
-    """The paired tests, the main one first. `difference` is the heading of that column."""
-    order = comparisons["family"].map({"main": 0, "secondary": 1, "exploratory": 2})
-    comparisons = comparisons.iloc[np.argsort(order, kind="stable")]
+def comparison_table(comparisons: pd.DataFrame, measure: str) -> pd.DataFrame:
+    """The paired tests, the exploratory ones last."""
+    order = np.argsort(comparisons["family"] == "exploratory", kind="stable")
     records = [
         (
             *(row.family.capitalize(), row.model_a, row.model_b, signed(row.difference)),
             signed_range(row.low, row.high),
             *(p_value(row.p_value), p_value(row.p_adjusted)),
         )
-        for row in comparisons.itertuples()
+        for row in comparisons.iloc[order].itertuples()
     ]
-    columns = ["Family", "Model", "Against", difference, "95% CI", "p", "Corrected p"]
-    return pd.DataFrame(records, columns=columns)
+    columns = ["Family", "Model", "Against", f"Difference in {measure}", "95% CI", "p"]
+    return pd.DataFrame(records, columns=[*columns, "Corrected p"])
 
 
 def without_tiny_groups(subgroups: pd.DataFrame) -> pd.DataFrame:
@@ -125,26 +125,15 @@ def subgroup_table(result: Results, model: str) -> pd.DataFrame:
     return pd.DataFrame(records)
 
 
-def weight_table(result: Results) -> pd.DataFrame:
-    """The weights of the columns that are not regions, by model."""
-    weights = result.clinical_weights
-    if weights.empty:
-        return pd.DataFrame()
-    weights = weights[~weights["model"].isin(list(result.settings["identical"]))]
-    cells = weights.assign(weight=weights["weight"].map(partial(signed, digits=2)))
-    table = cells.pivot_table("weight", "column", "model", aggfunc="first", sort=False)
-    return table.fillna("–").rename_axis(index="Column ", columns=None).reset_index()
-
-
 def effect_table(effects: Effects, n_regions: int) -> pd.DataFrame:
     """The regions in which the cohort's classes differ most."""
     top = effects.top(n_regions, "cohort_effect")
-    columns = ["cohort_effect", "cohort_effect_low", "cohort_effect_high"]
+    columns = [f"cohort_effect{end}" for end in ("", "_low", "_high", "_p_fdr")]
     records = [
-        (region_label(region), signed(value, 2), signed_range(low, high, 2))
-        for region, value, low, high in top[columns].itertuples()
+        (region_label(region), signed(value, 2), signed_range(low, high, 2), p_value(p))
+        for region, value, low, high, p in top[columns].itertuples()
     ]
-    return pd.DataFrame(records, columns=["Region", "Difference in SDs", "95% CI"])
+    return pd.DataFrame(records, columns=["Region", "Difference in SDs", "95% CI", "p (FDR)"])
 
 
 def region_table(effects: Effects, n_regions: int) -> pd.DataFrame:

@@ -31,6 +31,8 @@ def signed_range(low: float, high: float, digits: int = 3) -> str:
 
 def p_value(value: float) -> str:
     """A p-value for a table, with enough digits to show whether it is below 0.05."""
+    if pd.isna(value):
+        return "–"
     if value < 0.001:
         return "< 0.001"
     digits = 2 if value >= 0.1 else 3
@@ -103,12 +105,18 @@ def distinct_tests(result: Results) -> pd.DataFrame:
     return tests[~originals.duplicated()]
 
 
+def listed_models(result: Results) -> list[str]:
+    """The caller's models that learn from the regions."""
+    others = *ADDED_MODELS, SIGNATURE, *result.settings["without_modality"].values()
+    return [name for name in result.models if name not in others]
+
+
 def transfer_pair(result: Results) -> tuple[str, str] | None:
     """The first model that borrows and was tested against one that does not, on the same features.
 
     Of those that do not, the tuned `target-only` goes first: it is the hardest to beat.
     """
-    names = [name for name in result.models if name not in (*ADDED_MODELS, SIGNATURE)]
+    names = listed_models(result)
     borrowers = [name for name in names if result.roles[name].borrows]
     alone = [name for name in names if name not in borrowers]
     alone.sort(key=lambda name: not result.roles[name].is_tuned_baseline)

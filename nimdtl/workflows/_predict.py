@@ -70,7 +70,7 @@ def predict_cohort(
     out : path, optional
         A TSV or CSV file. Anyone left out is listed beside it, in ``*_ledger.tsv``.
     pages : path, optional
-        A folder for a printable page per row, their list ``pages.tsv``, and ``z_scores.tsv``.
+        A folder for a printable page per person, their list ``pages.tsv``, and ``z_scores.tsv``.
     top : int, default=5
         How many regions to name for each person.
     prevalence : float, optional
@@ -100,6 +100,7 @@ def predict_cohort(
         were imputed. ``region_1`` moved the person's log-odds the most, by ``effect_1``, and so on.
         For the time to conversion, ``probability_24`` and the like and the ``hazard_ratio`` to the
         average training person at risk replace the first columns, and effects are log hazards.
+        A model of norms gives ``signature_z`` in their place.
     cohort : Cohort
         The new people, with the ledger of those who were left out.
 
@@ -174,7 +175,7 @@ def predict_cohort(
             predictions.columns.get_loc("n_missing"), "refused", causes.mask(causes == "")
         )
         if drafts is not None:
-            write_pages(model, cohort, table, predictions, drafts, prevalence)
+            write_pages(model, everyone, cohort, table, predictions, drafts, prevalence)
         output.write_ledger(cohort)
         if out is not None:
             write_table(predictions, out)
