@@ -5,6 +5,7 @@ import re
 import sys
 from typing import TYPE_CHECKING, Any
 
+from nimdtl._utils.modalities import TRACERS
 from nimdtl.cli._options import add_flag, add_jobs, add_list, add_number, add_option
 
 if TYPE_CHECKING:
@@ -14,8 +15,7 @@ SCANS = {
     "gm": "grey-matter maps in template space: a folder, a glob, files, or a column of paths",
     "wm": "white-matter maps, given like --gm",
     "csf": "CSF maps, given like --gm",
-    "fdg": "FDG-PET scans in template space, given like --gm",
-}
+} | {kind: f"{kind} PET scans in template space, given like --gm" for kind in TRACERS}
 MODELS = """models:
   stage        recommended: also learns from the other stages and the published signature
   mdtl         selects a short list of regions (Cheng et al. 2017)
@@ -23,6 +23,11 @@ MODELS = """models:
   target-only  baseline: ridge regression on the target's two diagnoses
   pooled       baseline: ridge regression on all stages, pooled into two classes
   signature    baseline: the published Alzheimer's signature, with no fitted weights
+With --confounds or --clinical:
+  brain+clinical  a regression on those columns and on the score of stage
+  clinical-only   the same without imaging
+For `fit` on controls alone:
+  norms        each region's z-score, and that of the signature
 The papers' other methods are listed in the manual, under "Comparison methods"."""
 _READING = (
     *("id_column", "visit_column", "volume_ids", "complete", "distinct_ids", "labels_for"),
@@ -98,15 +103,16 @@ def add_masking(parser: argparse.ArgumentParser) -> None:
         group,
         "--reference",
         "REGION",
-        "the PET reference: cerebellum, pons, global, none, region names or a mask (default: "
-        "cerebellum, or none if the scans are SUVR already)",
+        "the reference of all PET: cerebellum, 'whole cerebellum', 'inferior cerebellum', pons, "
+        "global, none, region names or a mask (default: the first three for FDG, amyloid and tau, "
+        "or none if the scans are SUVR already)",
         nargs="+",
         default=["auto"],
     )
     add_flag(
         group,
         "--all-regions",
-        "keep the ventricles, the optic chiasm and the reference as FDG features",
+        "keep the ventricles, the optic chiasm and the reference as PET features",
     )
     add_flag(group, "--no-check-scans", "accept scans that look misplaced or wrong")
 
@@ -212,7 +218,7 @@ def print_opening(
 ) -> bool:
     """Print how the study was read, and return whether the run stops there (--dry-run)."""
     print(cohort if external is None else f"{cohort}\nExternal: {external}", flush=True)
-    if "target" in args:
+    if "target" in args and getattr(args, "model", None) != "norms":
         from nimdtl.cohort import describe_task
 
         print(describe_task(cohort, cohort.task(args.target, args.stages)), flush=True)

@@ -172,7 +172,7 @@ class RegionDecoder(Decoder):
 
     Parameters
     ----------
-    masker : GMMasker, FDGMasker, MultimodalMasker or None
+    masker : masker or None
         None takes the masker that suits a `Cohort`.
     estimator : classifier or pipeline
         The model of the regions.
@@ -202,7 +202,7 @@ _SECTIONS = """
 
 Parameters
 ----------
-masker : GMMasker, FDGMasker or MultimodalMasker, optional
+masker : masker, optional
     By default the one that suits a `Cohort`, and otherwise grey-matter volumes on CerebrA.
 {parameters}
 confounds : list of str, optional
@@ -411,6 +411,18 @@ class StageTransferDecoder(Decoder):
         return find_attribute(self.estimator_, "shares_")
 
 
+class NormativeDecoder(BaseDecoder):
+    """A `NormativeModel` on a masker's regions, as `fit_cohort` makes it."""
+
+    def __init__(self, masker: Any, estimator: Any, covariates: Any = None) -> None:
+        self.masker = masker
+        self.estimator = estimator
+        self.covariates = covariates
+
+    def _note_task(self, model: Any, y: Any) -> tuple[Mask, Any]:
+        return find_attribute(model, "target_").signs(y) != 0, None
+
+
 class SurvivalDecoder(BaseDecoder):
     """Any nimdtl model of time to conversion, on a masker's regions.
 
@@ -419,7 +431,7 @@ class SurvivalDecoder(BaseDecoder):
 
     Parameters
     ----------
-    masker : GMMasker, FDGMasker, MultimodalMasker or None
+    masker : masker or None
         None takes the masker that suits a `Cohort`.
     estimator : estimator or pipeline
         The model of the regions.
@@ -509,7 +521,7 @@ class StageTransferSurvivalDecoder(SurvivalDecoder):
 
     Parameters
     ----------
-    masker : GMMasker, FDGMasker or MultimodalMasker, optional
+    masker : masker, optional
         By default the one that suits a `Cohort`, and otherwise grey-matter volumes on CerebrA.
     at_risk, stages, auxiliary, signature, alpha, tol : optional
         As in `StageTransferSurvival`. The signature may also be an image.
