@@ -7,7 +7,6 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator
-from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -108,24 +107,20 @@ def _clean(cells: list[str]) -> list[str]:
 
 
 def _text_rows(file: Path) -> Iterator[tuple[int, list[str]]]:
-    with _open_text(file) as lines:
-        delimiter = _find_delimiter(lines.readlines(2**21))
-        lines.seek(0)
-        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
-        number = 1
-        try:
-            for cells in reader:
-                yield number, cells
-                number = reader.line_num + 1
-        except csv.Error as error:
-            raise ValueError(f"{file}, row {number}: {error}. Look for a stray quote.") from None
+    lines = _open_text(file)
+    delimiter = _find_delimiter(lines.readlines(2**21))
+    lines.seek(0)
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    number = 1
+    try:
+        for cells in reader:
+            yield number, cells
+            number = reader.line_num + 1
+    except csv.Error as error:
+        raise ValueError(f"{file}, row {number}: {error}. Look for a stray quote.") from None
 
 
 def _open_text(file: Path) -> io.TextIOWrapper:
-    with file.open("rb") as stream:
-        blocks = iter(partial(stream.read, 2**18), b"")
-        if all(block.isascii() and b"\0" not in block for block in blocks):
-            return file.open(encoding="utf-8")
     matches = charset_normalizer.from_path(
         file, cp_isolation=["utf_8", "utf_16", "utf_32", "cp1252"], threshold=10
     )

@@ -249,7 +249,7 @@ def identify_files(paths: Sequence[PathLike], known: Collection[str] = ()) -> li
     files = [PurePath(path) for path in paths]
     keys = {person_key(person) for person in known}
     aliases = _bids_aliases(known)
-    studied = [_study_identity(file, keys) or _bids_alias(file, aliases) for file in files]
+    studied = [_study_identity(file, keys, aliases) for file in files]
     guessed = [] if all(studied) else _best_reading(files, keys)
     shared = len(_shared_start([file.parent.parts for file in files]))
     return [
@@ -278,21 +278,17 @@ def _shared_start(sequences: Sequence[Sequence[str]]) -> list[str]:
     return [place[0] for place in takewhile(lambda place: len(set(place)) == 1, places)]
 
 
-def _study_identity(file: PurePath, keys: set[str]) -> Identity | None:
+def _study_identity(file: PurePath, keys: set[str], aliases: dict[str, str]) -> Identity | None:
     """Find a BIDS, ADNI or OASIS id, in the name or else in the nearest folder that has one."""
     # A folder without a digit, such as sub-studies, is not a person's.
     folders = [folder for folder in file.parent.parts if re.search(r"\d", folder)]
     for text in (stem(file), *reversed(folders)):
         if found := STUDY_ID.search(text):
-            who = Identity(found[0], tag=tag_in(text[found.end() :]))
-            return who if not keys or person_key(who.person) in keys else None
+            key = person_key(found[0])
+            if not keys or key in keys:
+                return Identity(found[0], tag=tag_in(text[found.end() :]))
+            return Identity(aliases[key]) if key in aliases and found[0][:4] == "sub-" else None
     return None
-
-
-def _bids_alias(file: PurePath, aliases: dict[str, str]) -> Identity | None:
-    who = _study_identity(file, set())
-    person = aliases.get(person_key(who.person)) if who and who.person.startswith("sub-") else None
-    return Identity(person) if person else None
 
 
 def _bids_aliases(known: Collection[str]) -> dict[str, str]:

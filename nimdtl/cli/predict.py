@@ -81,7 +81,7 @@ def run(args: argparse.Namespace) -> int:
     if args.pages:
         print(f"Wrote a page for each person to {args.pages}", file=stream)
     if refused.empty:
-        return _SOME_REFUSED * ("conflicting rows" in cohort.ledger["reason"].to_numpy())
+        return 0
     where = " The column `refused` says why." if args.out else ""
     print(f"Refused {len(refused)} of {len(predictions)} rows.{where}", file=sys.stderr)
     return _SOME_REFUSED

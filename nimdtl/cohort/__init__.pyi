@@ -5,9 +5,12 @@ from ._arguments import roles_in as roles_in
 from ._arguments import with_follow_up as with_follow_up
 from ._cohort import Cohort as Cohort
 from ._cohort import describe_task as describe_task
+from ._cohort import require_varying_confounds as require_varying_confounds
 from ._layouts import Files as Files
 from ._layouts import expand as expand
 from ._layouts import find_images as find_images
+from ._ledger import CONFLICT as CONFLICT
+from ._ledger import SEVERAL as SEVERAL
 from ._measure import provenance_of as provenance_of
 from ._measure import refuse_displaced as refuse_displaced
 from ._measure import refuse_other_making as refuse_other_making

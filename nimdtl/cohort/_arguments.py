@@ -15,7 +15,6 @@ from nimdtl._utils.images import DAMAGE, is_image_name, open_image
 from nimdtl._utils.modalities import MODALITIES
 from nimdtl.cohort._cohort import Cohort
 from nimdtl.cohort._columns import ColumnReader, follow_up_columns, follow_up_in
-from nimdtl.cohort._ledger import Ledger
 from nimdtl.domains import (
     Roles,
     as_labels,
@@ -145,13 +144,8 @@ def as_cohort(
         scans=scans,
         features=table,
         covariates=table[[]],
-        confounds=[],
-        site=None,
-        clinical=[],
         making={name: _first_making(scans[name]) for name in scans},
         volumes=volumes,
-        ledger=Ledger().to_frame(),
-        notes=[],
     )
     cohort = _with_roles(cohort, table, roles)
     if not check_values:

@@ -24,9 +24,8 @@ from nimdtl._utils.feature_names import (
 )
 from nimdtl._utils.modalities import TISSUES, TRACERS
 from nimdtl._utils.types import Floats, Mask
-from nimdtl.cohort._ledger import PERSON, VISIT, count_reasons
+from nimdtl.cohort._ledger import PERSON, VISIT, Ledger, count_reasons
 from nimdtl.cohort._measure import anatomy_of, measure_scans, measures_from, refuse_other_making
-from nimdtl.cohort._progression import is_progression
 from nimdtl.cohort._rows import label_key
 from nimdtl.domains import (
     Classification,
@@ -104,22 +103,15 @@ def _refuse_shared_scans(scans: pd.DataFrame) -> None:
 
 def summary(cohort: Any) -> str:
     """People and scans by diagnosis, features by kind, what was left out, and the notes."""
-    return "\n".join(
-        [
-            *_people(cohort),
-            *_keys(cohort),
-            *_columns(cohort),
-            *count_reasons(cohort.ledger),
-            *cohort.notes,
-        ]
-    )
+    lines = [_people(cohort), *_columns(cohort), *count_reasons(cohort.ledger), *cohort.notes]
+    return "\n".join(lines)
 
 
-def _people(cohort: Any) -> list[str]:
+def _people(cohort: Any) -> str:
     people = pd.Series(np.arange(len(cohort)) if cohort.groups is None else list(cohort.groups))
     size = f"{len(cohort)} rows of {people.nunique()} people"
     if cohort.y is None:
-        return [size]
+        return size
     groups = [(pool_name((label,)), rows) for label, rows in people.groupby(cohort.y.to_numpy())]
     counts = ", ".join(
         f"{label} ({len(rows)})"
@@ -127,14 +119,7 @@ def _people(cohort: Any) -> list[str]:
         else f"{label} ({len(rows)} rows of {rows.nunique()} people)"
         for label, rows in groups
     )
-    return [f"{size}; {cohort.y.name or 'diagnosis'}: {counts}"]
-
-
-def _keys(cohort: Any) -> list[str]:
-    if cohort.id_column is None:
-        return []
-    visits = f"the column {cohort.visit_column!r}" if cohort.visit_column else "no column"
-    return [f"Ids: the column {cohort.id_column!r}; visits: {visits}"]
+    return f"{size}; {cohort.y.name or 'diagnosis'}: {counts}"
 
 
 def _columns(cohort: Any) -> list[str]:
@@ -149,7 +134,9 @@ def _columns(cohort: Any) -> list[str]:
             for name in names
         )
 
+    visits = f"the column {cohort.visit_column!r}" if cohort.visit_column else "no column"
     lines = {
+        "Ids": cohort.id_column and f"the column {cohort.id_column!r}; visits: {visits}",
         "Scans": "; ".join(
             f"{n} of {cohort.making[name]}" for name, n in cohort.scans.notna().sum().items()
         ),
@@ -237,6 +224,8 @@ class Cohort:
         After `extract`, by modality: how a scan's position or smoothness is unusual, or ``""``.
     participants : DataFrame
         Each row's cells in the participants table. No model reads them.
+    later_scans : dict
+        For each diagnosis that has scans after baseline, in lower case: whether they were kept.
 
     Examples
     --------
@@ -255,13 +244,13 @@ class Cohort:
     scans: pd.DataFrame
     features: pd.DataFrame
     covariates: pd.DataFrame
-    confounds: list[str]
-    site: str | None
-    clinical: list[str]
-    making: dict[str, Making]
-    volumes: pd.DataFrame
-    ledger: pd.DataFrame
-    notes: list[str]
+    confounds: list[str] = field(default_factory=list)
+    site: str | None = None
+    clinical: list[str] = field(default_factory=list)
+    making: dict[str, Making] = field(default_factory=dict)
+    volumes: pd.DataFrame = field(default_factory=pd.DataFrame)
+    ledger: pd.DataFrame = field(default_factory=Ledger().to_frame)
+    notes: list[str] = field(default_factory=list)
     files: list[Path] = field(default_factory=list)
     id_column: str | None = None
     visit_column: str | None = None
@@ -274,6 +263,7 @@ class Cohort:
     measures: dict[str, str] = field(default_factory=dict)
     unusual: pd.DataFrame = field(default_factory=pd.DataFrame)
     participants: pd.DataFrame = field(default_factory=pd.DataFrame)
+    later_scans: dict[str, bool] = field(default_factory=dict)
 
     @property
     def outcome(self) -> Any:
@@ -532,6 +522,7 @@ class Cohort:
             raise ValueError(
                 "Diagnoses are needed: give `y`, or name their column in `diagnosis` (--diagnosis)."
             )
+        require_varying_confounds(self)
         target = target if isinstance(target, Contrast) else self.spell(target)
         stages = self.spell(stages)
         if self.times is None:
@@ -542,14 +533,19 @@ class Cohort:
 
     def _require_same_visits(self, target: Contrast) -> None:
         """Ageing alone would tell apart a side that kept its later scans and one that did not."""
-        if self.groups is None or "after baseline" not in self.ledger["reason"].to_numpy():
-            return
-        signs = target.signs(self.y)
-        is_course = [any(is_progression(label_key(k), "") for k in side) for side in target]
-        kept = self.groups[signs == (1 if is_course[0] else -1)]
-        if sum(is_course) == 1 and kept.has_duplicates:
+        rules = {self.later_scans.get(label_key(label)) for side in target for label in side}
+        if rules >= {True, False}:
             raise ValueError(
-                f"In {target}, a label of progression applies only to the baseline scan, but the "
-                "other side has later scans too. To use the baseline for both, give "
+                f"In {target}, a label of progression applies only to the baseline scan, but "
+                "another label has later scans too. To use the baseline for all, give "
                 "`labels_for='baseline'` (--labels-for baseline)."
             )
+
+
+def require_varying_confounds(cohort: Cohort) -> None:
+    """Refuse a confound with one value, such as the head size of 0 that a tool writes for none."""
+    if constant := [name for name in cohort.confounds if cohort.covariates[name].nunique() == 1]:
+        raise ValueError(
+            f"{some_of(constant)}: everyone has the same value, so no effect can be removed. "
+            "Give another column in `confounds` (--confounds), or leave it out."
+        )

@@ -20,7 +20,7 @@ from nimdtl._records import (
     visit_key,
 )
 from nimdtl._utils.feature_names import some_of
-from nimdtl.cohort._ledger import FAILED_QC, Ledger, listed_id
+from nimdtl.cohort._ledger import FAILED_QC, SEVERAL, Ledger, listed_id
 
 
 class Item(NamedTuple):
@@ -120,11 +120,6 @@ class Roster:
 
     def _join_person(self, source: Any, key: str, items: list[Item], by_image: bool) -> None:
         visits = self._people[key]
-        # Most tables spell a person's only visit alike. Unreadable dates must be reported below.
-        is_same = len(items) == len(visits) == 1 and items[0].who == visits[0].who
-        if is_same and not self.ledger.unreadable_dates:
-            visits[0].items[source] = items[0]
-            return
         # If the table lists image ids, only those images are used.
         chosen = by_image and any(visit.who.image for visit in visits) and self._has_table
         claims: dict[Visit, list[tuple[Distance, Item]]] = defaultdict(list)
@@ -189,7 +184,7 @@ class Roster:
             visit.items[source] = rivals[0]
         else:
             where = some_of((item.where for item in rivals), len(rivals))
-            self.ledger.add(visit.who, "several scans or rows for one visit", where)
+            self.ledger.add(visit.who, SEVERAL, where)
 
 
 def _name_of(who: Identity, *, tell_apart: bool) -> str:

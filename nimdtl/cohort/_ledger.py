@@ -44,6 +44,7 @@ def stated_follow_up(
 PERSON = "participant_id"
 VISIT = "session_id"
 CONFLICT = "conflicting rows"
+SEVERAL = "several scans or rows for one visit"
 FAILED_QC = "failed quality control"
 
 
@@ -55,6 +56,7 @@ class Ledger:
         self._visits: dict[str, list[Identity]] = {}
         self.unreadable_dates: list[str] = []
         self.notes: list[str] = []
+        self.later_scans: dict[str, bool] = {}
         self._spellings: dict[str, str] = {}
         self._by_rid: dict[int, Identity] = {}
 

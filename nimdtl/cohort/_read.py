@@ -211,6 +211,7 @@ class Assembly:
             follow_up=stated_follow_up(self.table, diagnosis, [v.row for v in self.visits], index),
             participants=self.table.reindex([v.row for v in self.visits]).set_axis(index),
             volumes=volumes,
+            later_scans=self.ledger.later_scans,
             ledger=self.ledger.to_frame(),
             notes=list(dict.fromkeys(self.ledger.notes)),
             files=[path.absolute() for path in self.files],

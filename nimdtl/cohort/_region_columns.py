@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable
-from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -16,11 +15,13 @@ from nimdtl.domains import ranges_of
 
 # A side as a word of its own, or joined to the start of the name, as CAT12 has it.
 _SIDE = re.compile(r"(?<![a-z])(?:left|right|[lr]h?)(?![a-z])|^(?:left|right|[lr])", re.I)
+# A few pairs may be eyes or hands.
+_SMALLEST_ATLAS, _SMALLEST_SERIES = 10, 3
 _SAMPLE_ROWS = 50
 _HIGHEST_SCORE = 100
 
 # Limits on Cohen's d between two diagnoses. 2.5 is an AUC of 0.96.
-_TELLING_SCORE, _TELLING_ATLAS, _TELLING_REGION = 2.5, 8.0, 25.0
+_TELLING_SCORE, _TELLING_REGION = 2.5, 25.0
 _SMALLEST_CLASS = 15
 
 
@@ -42,9 +43,10 @@ def choose_regions(
 ) -> list[str]:
     """Pick the regions among these columns, or ask.
 
-    Known names are regions. An unknown one that is `paired` or names a part of the brain may be
-    one too. It is taken in a file that a tool wrote, and pairs are where nothing else is unknown,
-    unless the table also describes the people, as it does if it `has_roles`.
+    Known names are regions. Unknown ones are too, where their table shows an atlas: in a file
+    that a tool wrote, as ten or more names that are `paired`, or as a series such as f1, f2, f3
+    in a table with no other region. Other unknown names are left out, or asked about. A table
+    that `has_roles`, such as the diagnosis, also describes the people.
     """
     sample = cells.head(_SAMPLE_ROWS)
     known = [
@@ -58,11 +60,17 @@ def choose_regions(
         if is_numeric(sample, name) and not (ranges_of(name) or _is_baseline_copy(name, cells))
         if not (known and _holds_scores(sample[name]))
     ]
+    pairs = [name for name in unknown if name in paired]
     likely = [name for name in unknown if name in paired or has_anatomical_word(name)]
-    if describes_people or not (by_tool or paired.issuperset(unknown)):
-        taken, doubtful = [], likely
+    if by_tool and not describes_people:
+        taken = likely
+    elif len(pairs) >= max(_SMALLEST_ATLAS, len(known) * describes_people):
+        taken = pairs
     else:
-        taken, doubtful = likely, [name for name in unknown if name not in likely]
+        taken = [] if known else _series(unknown) or (pairs if pairs == unknown else [])
+    # Beside an atlas, or among many unknown names, any of them may be a region in the midline.
+    is_open = not describes_people and (taken or len(unknown) > len(known))
+    doubtful = [name for name in (unknown if is_open else likely) if name not in taken]
     # Beside measurements, a column Frontal or CSF of small whole numbers may be a test or a rating.
     whole = [name for name in known if name.isalpha() and _holds_scores(sample[name])]
     if whole and not all(_holds_scores(sample[name]) for name in known):
@@ -75,6 +83,13 @@ def choose_regions(
         )
     chosen = {*known, *taken}
     return [name for name in names if name in chosen]
+
+
+def _series(names: list[str]) -> list[str]:
+    """Return the names that differ in a final number alone, if there is one such series."""
+    stems = {name: found[1] for name in names if (found := re.fullmatch(r"(\D*)\d+", name))}
+    long = [stem for stem, size in Counter(stems.values()).items() if size >= _SMALLEST_SERIES]
+    return [name for name in stems if [stems[name]] == long]
 
 
 def _is_baseline_copy(name: str, cells: pd.DataFrame) -> bool:
@@ -90,34 +105,24 @@ def _holds_scores(cells: pd.Series) -> bool:
 def refuse_giveaways(regions: pd.DataFrame, y: Any, asked: Collection[Any], remedy: str) -> None:
     """Refuse a column that separates the diagnoses almost perfectly, unless it was `asked` for.
 
-    The limit is a difference of 25 standard deviations for a known or paired region, and 2.5 for
-    an unknown name among such. Among unknown names it is 8, and twice the third largest.
+    The limit is a difference of 25 standard deviations, or of 2.5 for an unknown name in a table
+    of mostly known regions. A diagnosis counts if it has 15 rows.
     """
-    numbers = regions.select_dtypes(["number", "bool"])
-    gaps = _largest_gaps(numbers.astype(float), np.asarray(y))
+    numbers = regions.select_dtypes(["number", "bool"]).astype(float)
+    groups = numbers.groupby(pd.factorize(np.asarray(y))[0])
+    means = groups.mean().where(groups.count() >= _SMALLEST_CLASS)
+    # Rounding errors must not create a difference in a constant column.
+    gaps = (means.max() - means.min()) / (np.sqrt(groups.var().mean()) + 1e-9 * means.abs().max())
     paired = in_pairs(map(str, numbers))
-    unknown = [name for name in numbers if str(name) not in paired and not is_region(name)]
-    limits = pd.Series(_TELLING_REGION, gaps.index)
-    # Disease shows in many regions at once, and a copy of the label in one column.
-    in_atlas = max(_TELLING_ATLAS, 2 * gaps.nlargest(3).min())
-    limits[unknown] = _TELLING_SCORE if 2 * len(unknown) < len(gaps) else in_atlas
+    is_unknown = np.array(
+        [str(name) not in paired and not is_region(name) for name in numbers], bool
+    )
+    limits = np.where(
+        is_unknown & (2 * is_unknown.sum() < len(gaps)), _TELLING_SCORE, _TELLING_REGION
+    )
     if telling := [name for name in gaps.index[gaps >= limits] if name not in asked]:
         raise ValueError(
             "These columns give the diagnosis away. They separate two diagnoses almost perfectly, "
             f"as a score or an outcome would: {some_of(telling)}. As brain regions, they would "
             "inflate every model's accuracy. " + remedy
         )
-
-
-def _largest_gaps(numbers: pd.DataFrame, y: np.ndarray) -> pd.Series:
-    """Each column's largest standardised difference between two diagnoses."""
-    groups = numbers.groupby(pd.factorize(y)[0])
-    means = groups.mean().where(groups.count() >= _SMALLEST_CLASS).to_numpy()
-    variances = groups.var().to_numpy()
-    largest = np.zeros(numbers.shape[1])
-    for one, other in combinations(np.flatnonzero(groups.size() >= _SMALLEST_CLASS), 2):
-        # Rounding errors must not create a difference in a constant column.
-        spread = np.sqrt((variances[one] + variances[other]) / 2) + 1e-9 * np.abs(means[one])
-        with np.errstate(divide="ignore", invalid="ignore"):
-            largest = np.fmax(largest, np.abs(means[one] - means[other]) / spread)
-    return pd.Series(largest, numbers.columns)

@@ -1,10 +1,12 @@
 """Which visits enter the cohort, and their index of people."""
 
-from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from nimdtl._records import (
@@ -59,42 +61,34 @@ def select_visits(
     excluded = {label_key(label) for label in exclude}
     if unknown := excluded - set(labels.values()):
         ledger.notes.append(f"Nobody to exclude has the diagnosis {some_of(sorted(unknown))}.")
-    visits = roster.visits()
-    column, found = simplify(diagnosis or ""), set(labels.values())
-    if labels_for is None:
-        courses = {k for k in found if is_progression(k, column)}
-        codes = {k for k in found - courses if is_bare_code(k, column)}
-    else:
-        courses = found if labels_for == "baseline" else set()
-        codes = set()
-    histories = defaultdict(list)
+    visits, histories = roster.visits(), defaultdict(list)
     for visit in visits:
         if labels.get(visit.row):
             histories[person_key(people[visit.who.person])].append(visit)
-    # A code that changes between someone's visits is the diagnosis at each visit.
-    if all(len({labels[visit.row] for visit in history}) == 1 for history in histories.values()):
-        courses |= codes
-    followed = [history for history in histories.values() if labels[history[0].row] in courses]
-    late = _after_baseline([history for history in followed if roster.listing(history[0])], roster)
+    courses, codes = _labels_of_progression(labels, diagnosis, labels_for, histories.values())
+    judged = list(histories.values()) if courses else []
+    late = _after_baseline([history for history in judged if roster.listing(history[0])], roster)
+    followed = [history for history in judged if labels[history[0].row] in courses]
+    too_late = late.intersection(chain(*followed))
+    late.update(v for first, *others in judged for v in others if _is_later_row(v, first))
     # A table in which pMCI turns into AD says which scans follow conversion. Others do not.
-    if all(labels[visit.row] in courses for history in followed for visit in history):
-        for first, *others in followed:
-            late.update(v for v in others if v.row != first.row and _may_be_late(v.who, first.who))
-            rival = next((v for v in others if labels[v.row] != labels[first.row]), first)
-            if rival.who.person != first.who.person and labels_for is None:
-                raise ValueError(
-                    f"{first.who.person} and {rival.who.person} look like two scans of one person, "
-                    "but their labels differ. If they are two people, give `distinct_ids` "
-                    "(--distinct-ids). To keep the first, give `labels_for='baseline'` "
-                    "(--labels-for baseline)."
-                )
+    followed = followed if all(labels[v.row] in courses for v in chain(*followed)) else []
+    too_late.update(late.intersection(chain(*followed)))
+    for first, *others in followed if labels_for is None else ():
+        rival = next((v for v in others if labels[v.row] != labels[first.row]), first)
+        if rival.who.person != first.who.person:
+            raise ValueError(
+                f"{first.who.person} and {rival.who.person} look like two scans of one person, "
+                "but their labels differ. If they are two people, give `distinct_ids` "
+                "(--distinct-ids). To keep the first, give `labels_for='baseline'` "
+                "(--labels-for baseline)."
+            )
     kept, has_baseline, failed = [], set(), failed_rows(table)
-    origin = source_of(table)
     for visit in visits:
-        label, person = labels.get(visit.row), person_key(visit.who.person)
+        label, person = labels.get(visit.row, ""), person_key(visit.who.person)
         lacking = [name for source, name in sources.items() if source not in visit.items]
-        where = f"{origin}, row {visit.row}" if visit.row is not None else ""
-        is_second = label in courses and roster.listing(visit) and person in has_baseline
+        where = f"{source_of(table)}, row {visit.row}" if visit.row is not None else ""
+        is_second = roster.listing(visit) and person in has_baseline
         if diagnosis and not label:
             ledger.add(visit.who, why_unlabelled(table, diagnosis, visit.row), where)
         elif label in excluded:
@@ -106,7 +100,7 @@ def select_visits(
             ledger.add(visit.who, FAILED_QC, where + failed[visit.row])
         elif complete and lacking:
             ledger.add(visit.who, f"no {lacking[0]}", where)
-        elif visit in late or is_second:
+        elif visit in too_late or (is_second and label in courses):
             if label in codes:
                 raise ValueError(
                     f"In {source_of(table)}, the column {diagnosis!r} holds codes such as "
@@ -117,7 +111,10 @@ def select_visits(
                 )
             files = some_of(item.where for item in visit.items.values())
             ledger.add(visit.who, "after baseline", f"{files}: {_AFTER_BASELINE}")
+            ledger.later_scans[label] = False
         else:
+            if label not in courses and (visit in late or is_second):
+                ledger.later_scans[label] = True
             has_baseline.add(person)
             kept.append(visit)
     if not kept:
@@ -126,6 +123,23 @@ def select_visits(
         lines = map("  {}, as in {}".format, count_reasons(entries), examples)
         raise ValueError("\n".join(["Nobody is left. Do the ids and visits agree?", *lines]))
     return kept
+
+
+def _labels_of_progression(
+    labels: Mapping[Any, str],
+    diagnosis: str | None,
+    labels_for: str | None,
+    histories: Iterable[list[Visit]],
+) -> tuple[set[str], set[str]]:
+    """Return the labels that apply to the baseline alone, and those of them that are in doubt."""
+    column, found = simplify(diagnosis or ""), set(labels.values())
+    if labels_for is not None:
+        return found if labels_for == "baseline" else set(), set()
+    courses = {label for label in found if is_progression(label, column)}
+    # A code that changes between someone's visits is the diagnosis at each visit.
+    changes = any(len({labels[visit.row] for visit in history}) > 1 for history in histories)
+    codes = {label for label in found - courses if is_bare_code(label, column) and not changes}
+    return courses | codes, codes
 
 
 def _after_baseline(histories: list[list[Visit]], roster: Roster) -> set[Visit]:
@@ -166,13 +180,13 @@ def _is_late(scan: Identity, baseline: Identity, later: set[str]) -> bool:
     return days_in_study(scan) is None and (name in later or bool(is_follow_up(name)))
 
 
-def _may_be_late(visit: Identity, first: Identity) -> bool:
+def _is_later_row(visit: Visit, first: Visit) -> bool:
     """Judge by the dates or the coded months. Without them, any other visit may be late."""
+    who, start = visit.who, first.who
     # Screening comes before month 0, but is no earlier baseline.
-    gap = days_between(replace(first, days=max(round(days_in_study(first) or 0), 0)), visit)
-    if gap is not None:
-        return gap > MAX_DAYS_APART
-    return (visit.person, visit_key(visit.visit)) != (first.person, visit_key(first.visit))
+    gap = days_between(replace(start, days=max(round(days_in_study(start) or 0), 0)), who)
+    is_other = (who.person, visit_key(who.visit)) != (start.person, visit_key(start.visit))
+    return visit.row != first.row and (is_other if gap is None else gap > MAX_DAYS_APART)
 
 
 def people_by_id(
@@ -219,10 +233,8 @@ def index_and_people(
 
 def _sessions(visits: list[Visit]) -> list[str]:
     """Name each row's visit. Scans of one person and visit are numbered."""
-    keys = [(visit.who.person, visit_key(visit.who.visit)) for visit in visits]
-    counts, seen = Counter(keys), Counter[tuple[str, str]]()
-    sessions = []
-    for visit, key in zip(visits, keys, strict=True):
-        seen[key] += 1
-        sessions.append(f"{visit.who.visit}#{seen[key]}" if counts[key] > 1 else visit.who.visit)
-    return sessions
+    names = pd.Series([visit.who.visit for visit in visits], dtype=object)
+    alike = names.groupby([np.array([visit.who.person for visit in visits]), names.map(visit_key)])
+    return names.mask(
+        alike.transform("size") > 1, names + (alike.cumcount() + 1).map("#{}".format)
+    ).tolist()

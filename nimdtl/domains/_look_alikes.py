@@ -18,8 +18,8 @@ MIN_FEATURES = 20
 _MIN_ROWS = 12
 _MAX_DIMENSIONS = 128
 _MAX_DEVIATIONS = 3
-# An interquartile range in standard deviations. A normal distribution has 1.35.
-_PEAKED = 0.7
+# A normal distribution's interquartile range, in standard deviations.
+_NORMAL_RANGE = 2 * ndtri(0.75)
 _RIDGE = 0.2
 _ROWS_AT_ONCE = 256
 _SAMPLE_ROWS = 32
@@ -114,23 +114,13 @@ def _is_no_coincidence(values: Floats, rows: Rows) -> Mask:
 
 
 def _z_scores(values: Floats) -> tuple[NDArray[np.float32], Rows]:
-    """Clipped z-scores of the columns that vary, with 0 in gaps, and how many each row has."""
-    seen = np.isfinite(values)
-    count = np.maximum(seen.sum(axis=0), 1)
-    Z = np.where(seen, values, 0)
-    mean = Z.sum(axis=0) / count
-    Z -= mean
-    Z *= seen
-    scale = np.sqrt(np.einsum("ij,ij->j", Z, Z) / count)
-    varies = scale > 1e-12 * np.abs(mean)
-    Z /= np.where(varies, scale, np.inf)
-    # Where a few rows hold most of a column's variance, any two of them would look alike.
-    low, middle, high = _quartiles(np.where(seen, Z, np.nan))
-    varies &= high > low
-    peaked = varies & (high - low < _PEAKED)
-    Z[:, peaked] = (Z[:, peaked] - middle[peaked]) * seen[:, peaked] / (high - low)[peaked]
-    clipped = Z.astype(np.float32).clip(-_MAX_DEVIATIONS, _MAX_DEVIATIONS)
-    return clipped.compress(varies, axis=1), (seen & varies).sum(axis=1)
+    """Robust z-scores of the columns that vary, with 0 in gaps, and how many each row has."""
+    # Where a few rows held most of a column's variance, any two of them would look alike.
+    low, middle, high = _quartiles(np.where(np.isfinite(values), values, np.nan))
+    varies = high - low > 1e-12 * np.abs(middle)
+    Z = (values[:, varies] - middle[varies]) / (high - low)[varies] * _NORMAL_RANGE
+    seen, Z = np.isfinite(Z), Z.clip(-_MAX_DEVIATIONS, _MAX_DEVIATIONS)
+    return np.where(seen, Z - Z.mean(axis=0, where=seen), 0).astype(np.float32), seen.sum(axis=1)
 
 
 def _quartiles(values: Floats) -> Floats:
@@ -191,7 +181,7 @@ def _near_pairs(values: Floats, rows: Rows, sites: Rows) -> LookAlikes:
     # Nearly all pairs are different people, so their quartiles estimate the null distribution.
     sample = unit[:: max(len(unit) // _SAMPLE_ROWS, 1)] @ unit[:: max(len(unit) // 256, 1)].T
     low, middle, high = _fisher(np.quantile(sample, [0.25, 0.5, 0.75]))
-    spread = (high - low) / (2 * ndtri(0.75))
+    spread = (high - low) / _NORMAL_RANGE
     # Missing values in both rows widen the null distribution; in one, they lower the similarity.
     fewer, more = np.sort([n_seen[rows], n_seen[earlier]], axis=0)
     usual = min(np.median(n_seen), _MAX_DIMENSIONS)

@@ -68,8 +68,8 @@ class Study:
         return np.flatnonzero(~np.isin(self.person, self.person[rows]))
 
     def with_look_alikes(self, regions: pd.DataFrame) -> "Study":
-        """Count people whose scans look like one brain's as one, within each cohort."""
-        pairs = find_look_alikes(measurements(regions))
+        """Put people whose scans look like one brain's into one fold, within each cohort."""
+        pairs = find_look_alikes(measurements(regions), site=self.site)
         pairs = pairs.where(self.person[pairs.row] != self.person[pairs.earlier])
         crossing = self.external[pairs.row] != self.external[pairs.earlier]
         _refuse_shared_scans(pairs.where(crossing), self.person, int(np.sum(~self.external)))
@@ -121,6 +121,8 @@ def read_study(cohorts: list[Cohort], target: Any, stages: Any) -> Study:
     person = person_codes(own.groups, len(own))
     names = np.arange(len(own)) if own.groups is None else np.asarray(own.groups)
     for other in cohorts[1:]:
+        # Nothing is learnt from an external cohort, so its confounds may be constant.
+        other = replace(other, confounds=[])
         same = other.task(None if other.times is not None else task.target, stages)
         if (same.is_timed, same.diagnoses) != (task.is_timed, task.diagnoses):
             raise ValueError("Give both cohorts the same `at_risk`, and a `time` and an `event`.")

@@ -11,7 +11,7 @@ from nimdtl._results import CLINICAL_ONLY, COMBINED, NORMS
 from nimdtl._utils.files import PathLike
 from nimdtl.base import describe_features
 from nimdtl.baselines import clinical_table, make_model
-from nimdtl.cohort import Cohort, write_record
+from nimdtl.cohort import Cohort, require_varying_confounds, write_record
 from nimdtl.confounds import adjusted_for
 from nimdtl.decoding import NormativeDecoder, RegionDecoder, SurvivalDecoder
 from nimdtl.persistence import save_model
@@ -160,6 +160,7 @@ def fit_cohort(
         y = pd.Series("control", cohort.scans.index) if cohort.y is None else cohort.y
         cohort, decoder = replace(cohort, y=y, times=None), NormativeDecoder
         settings = {"stages": cohort.spell(stages)}
+        require_varying_confounds(cohort)
     else:
         settings = cohort.task(target, stages).settings
     classifier = make_model(model, **settings, random_state=random_state)

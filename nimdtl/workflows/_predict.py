@@ -28,7 +28,7 @@ from nimdtl._utils.feature_names import some_of
 from nimdtl._utils.files import PathLike
 from nimdtl.adaptation import ancestry_of
 from nimdtl.base import CohortModel, describe_features
-from nimdtl.cohort import Cohort
+from nimdtl.cohort import CONFLICT, SEVERAL, Cohort
 from nimdtl.decoding import region_contributions
 from nimdtl.exceptions import NimdtlWarning, UnlikeTrainingWarning
 from nimdtl.persistence import load_model
@@ -176,10 +176,19 @@ def predict_cohort(
         )
         if drafts is not None:
             write_pages(model, everyone, cohort, table, predictions, drafts, prevalence)
+        predictions = _with_repeated_ids(predictions, everyone.ledger)
         output.write_ledger(cohort)
         if out is not None:
             write_table(predictions, out)
     return predictions, cohort
+
+
+def _with_repeated_ids(predictions: pd.DataFrame, ledger: pd.DataFrame) -> pd.DataFrame:
+    """Add a refused row for each id that was left out because it has two sets of values."""
+    rows = ledger[ledger["reason"].isin([CONFLICT, SEVERAL])].set_index(predictions.index.names)
+    rows = rows[~rows.index.isin(predictions.index) & ~rows.index.duplicated()]
+    refused = (rows["reason"] + ": " + rows["detail"]).to_frame("refused")
+    return pd.concat([predictions, refused]) if len(refused) else predictions
 
 
 def _bad_scans(everyone: Cohort, kept: Cohort) -> pd.Series:
