@@ -75,7 +75,7 @@ DCM2NIIX_EXTRAS = r"e\d{1,2}a?|ph|phMag|real|imaginary|(?:Eq|Tilt)(?:_\d+)?|i\d{
 PERSON_COLUMNS = (
     *("participant_id", "NACCID", "PTID", "OASISID", "subject_id", "person_id", "patient_id"),
     *("subjid", "participant", "subject", "person", "patient", "sub", "subj", "subid", "RID"),
-    "fsid-base",
+    *("fsid-base", "subjectkey"),
 )
 # A hospital's numbers for a person. They are used if there is no other id, or if they repeat.
 PATIENT_COLUMNS = (
@@ -89,12 +89,12 @@ PATIENT_COLUMNS = (
 # Columns that name a person in some tables, and in others a record or a scan.
 RECORD_COLUMNS = (
     *("ID", "study_id", "record_id", "MRI ID", "names", "fsid"),
-    *("MR ID", "FS_FSDATA ID", "OASIS_session_label"),
+    *("PUP_PUPTIMECOURSEDATA ID", "MR ID", "FS_FSDATA ID", "OASIS_session_label"),
 )
 FREESURFER_ID_COLUMN = r"Measure:\w+|[lr]h\.[\w.]+\.\w+"
 VISIT_COLUMNS = (
     *("session_id", "session", "VISCODE2", "VISCODE", "visit_id", "visit", "timepoint"),
-    *("NACCVNUM", "redcap_event_name"),
+    *("NACCVNUM", "redcap_event_name", "eventname"),
 )
 DATE_COLUMNS = (
     *("EXAMDATE", "examination_date", "visit_date", "scan_date", "Acq Date", "date"),

@@ -31,6 +31,7 @@ _WORDS = _QUALIFIERS | _PARTS | _TISSUES | dict.fromkeys(_FILLERS, "")
 _WORD = re.compile("|".join(sorted(_WORDS, key=len, reverse=True)))
 _STRUCTURES = {frozenset(name.split()): name for name in _DATA["structures"]}
 _PARCELS = [re.compile(text, re.I) for tool in _TOOLS for text in tool.get("parcels", ())]
+_OTHERS = re.compile("|".join(text for tool in _TOOLS for text in tool.get("others", ())))
 _PREFIXES = [re.compile(tool["prefix"]) for tool in _TOOLS if "prefix" in tool]
 _RENAMED = [
     (re.compile(old), new) for tool in _TOOLS for old, new in tool.get("renamed", {}).items()
@@ -69,6 +70,8 @@ def parse_region(column: object) -> RegionName | None:
     modality, name = modality_of(column), without_prefix(column)
     if modality == CLINICAL or len(name) > _LONGEST_NAME:
         return None
+    if _OTHERS.fullmatch(name):
+        return RegionName(name, kind="other")
     # In capitals it is the anterior cingulate cortex, and not CAT12's Acc, the accumbens.
     name = re.sub("ACC(?![A-Za-z])", " anterior cingulate", name)
     found = _from_words(name) or _from_code(name) or _from_pattern(name)

@@ -107,7 +107,9 @@ class Assembly:
 
     def read_regions(self, features: Any, reserved: list[str], columns: list[str] | None) -> None:
         named = features if isinstance(features, Mapping) else {TABLE: features}
-        keys = self.asked[0] or self.keys[0], self.asked[1] or self.keys[1]
+        # ADNIMERGE's VISCODE is what ADNI's other tables call VISCODE2, so it gets no preference.
+        visits = None if self.keys[1] == "VISCODE" else self.keys[1]
+        keys = self.asked[0] or self.keys[0], self.asked[1] or visits
         for modality, files in named.items():
             if modality in self.sources or modality == CLINICAL:
                 raise ValueError(

@@ -11,7 +11,6 @@ from typing import Any
 
 import pandas as pd
 
-from nimdtl._features import MEASURES
 from nimdtl._records import (
     IMAGE_COLUMNS,
     VISIT_COLUMNS,
@@ -28,6 +27,7 @@ from nimdtl._records import (
     with_time,
 )
 from nimdtl._utils.feature_names import ROLES, feature_name, modality_of, some_of
+from nimdtl._utils.modalities import MODALITY_OF_TRACER, usual_name
 from nimdtl._utils.sidecars import record_beside
 from nimdtl.atlases import current_name, parse_region, respellings, split_side
 from nimdtl.cohort._layouts import Files, expand
@@ -36,6 +36,7 @@ from nimdtl.cohort._region_columns import choose_regions, in_pairs, is_region
 from nimdtl.cohort._rows import (
     add_scan_keys,
     as_cells,
+    id_columns,
     identify_rows,
     is_freesurfer_id,
     key_columns,
@@ -46,7 +47,7 @@ from nimdtl.cohort._rows import (
     with_visits,
 )
 from nimdtl.domains import ranges_of
-from nimdtl.maskers import Making, tracer_in_name
+from nimdtl.maskers import Making
 
 # A rating of anything else, such as genotyping or a PET scan, says nothing about these regions.
 _WORDS = (
@@ -96,6 +97,10 @@ _CONTENTS = (
     r".+_map-([a-zA-Z]+)_statistics\.tsv",  # Clinica's volumes
     r"[lr]h\.(?:aparc\.)?(.+)\.stats",  # FreeSurfer
 )
+# FreeSurfer's subfields and nuclei, in the folder mri.
+_is_list_of_volumes = re.compile(
+    r".*(hippoSf|amygNuc|brainstemSs|Nuclei.*)Volumes.*\.txt", re.I
+).match
 # What those names, or the column of ids in FreeSurfer's tables, say is measured.
 _MEASURES = {
     **dict.fromkeys(("vgm", "volume", "measure:volume"), "volume"),
@@ -139,9 +144,9 @@ def region_files(files: Files, ledger: Ledger) -> list[Path]:
 
 
 def _run_of(stats: Path) -> str:
-    """Name the scan of a stats file, by the folder that holds ``stats``."""
+    """Name the scan of a stats file, by the folder that holds ``stats`` and ``mri``."""
     folder = stats.absolute().parent
-    folder = folder.parent if folder.name == "stats" else folder
+    folder = folder.parent if folder.name in ("stats", "mri") else folder
     is_visit = with_time(Identity(""), folder.name).visit == folder.name
     return f"{folder.parent.name}_{folder.name}" if is_visit else folder.name
 
@@ -181,23 +186,37 @@ def measures_in_files(tables: list[pd.DataFrame]) -> dict[str, str]:
         said = (_contents(path) or "", cells.columns[0])
         stated = next((_MEASURES[word.lower()] for word in said if word.lower() in _MEASURES), None)
         for name in cells.columns.tolist():
-            entity = re.search("trc-[a-zA-Z0-9]+", f"{name} {path.name}")
-            measure = tracer_in_name(entity[0]) if entity else stated
-            if measure in MEASURES:
-                found[name] = str(measure)
+            tracer = re.search("trc-([a-zA-Z0-9]+)", f"{name} {path.name}")
+            if measure := MODALITY_OF_TRACER.get(usual_name(tracer[1])) if tracer else stated:
+                found[name] = measure
     return found
 
 
-def with_scans_as_rows(tables: list[pd.DataFrame], known: Collection[str]) -> list[pd.DataFrame]:
-    """Turn Clinica's files of one scan, which have a row per region, into a row each."""
-    sources = [source_of(cells) for cells in tables if find_column(cells, ["label_name"])]
-    people = dict(zip(sources, identify_files(sources, known), strict=True)) if sources else {}
-    return [
-        _row({PERSON: who.person, VISIT: who.visit} | _clinica_values(cells), source_of(cells))
-        if (who := people.get(source_of(cells)))
-        else cells
-        for cells in tables
-    ]
+def _named_by_paths(
+    tables: list[pd.DataFrame], keys: Sequence[str | None], known: Collection[str]
+) -> list[pd.DataFrame]:
+    """Identify the files of one scan each as scans are, unless their own ids find more people."""
+
+    def count(people: list[Identity]) -> int:
+        return len({person_key(who.person) for who in people} & set(map(person_key, known)))
+
+    singles = {source_of(cells): cells for cells in tables if len(cells) == 1}
+    columns = [next(iter(id_columns(cells, keys[0])), None) for cells in singles.values()]
+    own = [text_of(*one).item() for one in zip(singles.values(), columns, strict=True)]
+    found = identify_files(list(singles), known)
+    is_better = count(found) > count(identify_files(own, known))
+    for (source, cells), column, who in zip(singles.items(), columns, found, strict=True):
+        if is_better or column is None:
+            has_visits = find_column(cells, filter(None, [keys[1], *VISIT_COLUMNS]))
+            visit = {} if has_visits else {VISIT: who.visit or str(who.day or "")}
+            singles[source] = cells.assign(**{column or PERSON: who.person}, **visit)
+    return [singles.get(source_of(cells), cells) for cells in tables]
+
+
+def _as_rows(cells: pd.DataFrame) -> pd.DataFrame:
+    """Turn one of Clinica's files of one scan, which have a row per region, into a row."""
+    is_long = find_column(cells, ["label_name"])
+    return _row(_clinica_values(cells), source_of(cells)) if is_long else cells
 
 
 def _clinica_values(cells: pd.DataFrame) -> dict[str, str]:
@@ -227,7 +246,10 @@ def _read_stats(path: Path) -> pd.DataFrame:
     lines = [line.strip() for line in text.splitlines()]
     named = (line.split()[2:] for line in lines if line.startswith("# ColHeaders"))
     # The files of subfields and nuclei do not name their columns.
-    header = next(named, ["Index", "SegId", "NVoxels", "Volume_mm3", "StructName"])
+    unnamed = ["Index", "SegId", "NVoxels", "Volume_mm3", "StructName"]
+    header = next(
+        named, ["StructName", "Volume_mm3"] if _is_list_of_volumes(path.name) else unnamed
+    )
     rows = [line.split() for line in lines if line and not line.startswith("#")]
     stated = re.search(r"^# NRows +(\d+)", text, re.M)
     is_short = len(rows) < (int(stated[1]) if stated else 1)
@@ -338,10 +360,10 @@ def read_region_tables(
     """Read a modality's files and sheets. Those that share a feature are one table, in parts."""
     spelt = [*reserved, *filter(None, keys)]
     if isinstance(tables, pd.DataFrame):
-        given, making = with_scans_as_rows([as_cells(tables)], known), {}
+        given, making = [as_cells(tables)], {}
     else:
         read = [one for path in tables for one in _read_file(path, keys, columns or (), ledger)]
-        given = with_scans_as_rows(read, known)
+        given = _named_by_paths(list(map(_as_rows, read)), keys, known)
         given, making = _told_apart(with_visits(given, keys[1]), spelt), making_of_tables(given)
     measures, alike = measures_in_files(given), defaultdict(list)
     for cells in given:
@@ -379,7 +401,7 @@ def _read_file(
     def has_features(header: list[str], _: list[str]) -> bool:
         return any(map(is_region, header)) or bool(_asked_for(header, columns))
 
-    is_stats = path.suffix.lower() == ".stats"
+    is_stats = path.suffix.lower() == ".stats" or _is_list_of_volumes(path.name)
     return [_read_stats(path)] if is_stats else read_sheets(path, keys, ledger, has_features)
 
 

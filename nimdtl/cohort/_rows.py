@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import lru_cache
+from itertools import islice
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -71,10 +72,17 @@ def read_sheets(
     return [read_table(path, name) for name in read]
 
 
+def id_columns(names: Collection[str], asked: str | None) -> list[str]:
+    """Return the columns that may hold ids: the one `asked` for, and those with the usual names."""
+    named = [name for name in names if asked and simplify(name) == simplify(asked)]
+    row_names = [name for name in islice(names, 1) if name.startswith("Unnamed: ")]
+    return [*named, *id_names(names), *filter(is_freesurfer_id, names), *row_names]
+
+
 def _key_names(header: list[str], keys: Sequence[str | None]) -> set[str]:
     """Return the names in a header that may be of ids or visits."""
-    known = [*id_names(header), *filter(is_freesurfer_id, header), *VISIT_COLUMNS, *keys]
-    return set(map(simplify, filter(None, known))).intersection(map(simplify, header))
+    known = filter(None, [*id_columns(header, keys[0]), *VISIT_COLUMNS, keys[1]])
+    return set(map(simplify, known)).intersection(map(simplify, header))
 
 
 def with_visits(tables: list[pd.DataFrame], visit_column: str | None) -> list[pd.DataFrame]:
@@ -128,21 +136,19 @@ def as_cells(table: pd.DataFrame) -> pd.DataFrame:
 
 def find_id_column(table: pd.DataFrame, preferred: str | None = None) -> str:
     """Return the column that names people, by the usual names and its values, or ask for it."""
-    column = find_column(table, [preferred]) if preferred else None
-    if column is None and (names := id_names(table.columns)):
+    if column := find_column(table, filter(None, [preferred])):
+        return column
+    if names := id_names(table.columns):
         ids = {name: text_of(table, find_column(table, [name])) for name in names}
-        column = person_column(pd.DataFrame(ids), source_of(table))
-    first = table.columns[0]
+        return person_column(pd.DataFrame(ids), source_of(table))
     # An unnamed column of numbers counts the rows, and would join by position.
-    holds_names = first.startswith("Unnamed: ") and not is_numeric(table, first)
-    column = column or next(filter(is_freesurfer_id, table.columns), None)
-    if column is None and not holds_names:
-        raise ValueError(
-            f"Which column of {source_of(table)} holds the ids? It has "
-            f"{some_of(table.columns, 12)}. Call it participant_id, "
-            "or name it with `id_column` (--id-column)."
-        )
-    return column or first
+    for name in id_columns(table.columns, None):
+        if is_freesurfer_id(name) or not is_numeric(table, name):
+            return name
+    raise ValueError(
+        f"Which column of {source_of(table)} holds the ids? It has {some_of(table.columns, 12)}. "
+        "Call it participant_id, or name it with `id_column` (--id-column)."
+    )
 
 
 def key_columns(
