@@ -96,8 +96,6 @@ class Roster:
 
     def _padded(self, keys: Collection[str]) -> dict[str, str]:
         """Match ids that a spreadsheet has stripped of their zeros, where that is one to one."""
-        if not self._has_table:
-            return {}
         bare = {key: re.sub(r"(?<!\d)0+(?=\d)", "", key) for key in (*self._people, *keys)}
         counts = Counter(bare.values())
         lacking = {bare[key]: key for key in self._people if key not in keys}

@@ -62,12 +62,12 @@ def choose_regions(
     ]
     pairs = [name for name in unknown if name in paired]
     likely = [name for name in unknown if name in paired or has_anatomical_word(name)]
-    if by_tool and not describes_people:
-        taken = likely
-    elif len(pairs) >= max(_SMALLEST_ATLAS, len(known) * describes_people):
-        taken = pairs
+    is_atlas, are_most = len(pairs) >= _SMALLEST_ATLAS, len(pairs) > len(known)
+    if describes_people:
+        taken = pairs if is_atlas and are_most else []
     else:
-        taken = [] if known else _series(unknown) or (pairs if pairs == unknown else [])
+        taken = likely if by_tool else pairs if is_atlas or (are_most and pairs == unknown) else []
+    taken = taken or ([] if known else _series(unknown))
     # Beside an atlas, or among many unknown names, any of them may be a region in the midline.
     is_open = not describes_people and (taken or len(unknown) > len(known))
     doubtful = [name for name in (unknown if is_open else likely) if name not in taken]

@@ -6,12 +6,15 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from nimdtl._records import (
+    DATE_PART_COLUMNS,
+    DAYS_COLUMNS,
     IMAGE_COLUMNS,
     VISIT_COLUMNS,
     Identity,
@@ -204,7 +207,7 @@ def _named_by_paths(
     columns = [next(iter(id_columns(cells, keys[0])), None) for cells in singles.values()]
     own = [text_of(*one).item() for one in zip(singles.values(), columns, strict=True)]
     found = identify_files(list(singles), known)
-    is_better = count(found) > count(identify_files(own, known))
+    is_better = count(found) > count(identify_files(list(filter(None, own)), known))
     for (source, cells), column, who in zip(singles.items(), columns, found, strict=True):
         if is_better or column is None:
             has_visits = find_column(cells, filter(None, [keys[1], *VISIT_COLUMNS]))
@@ -418,7 +421,8 @@ def _joined(first: RegionTable, second: RegionTable) -> RegionTable:
 
 def _measured(names: list[str], spelt: list[str]) -> list[str]:
     """Return the columns that may hold measurements, unlike keys and those `spelt` in options."""
-    keys = set(map(simplify, (*spelt, *id_names(names), *VISIT_COLUMNS, *IMAGE_COLUMNS)))
+    usual = chain(VISIT_COLUMNS, IMAGE_COLUMNS, DAYS_COLUMNS, *DATE_PART_COLUMNS)
+    keys = set(map(simplify, (*spelt, *id_names(names), *usual)))
     return [
         name
         for name in names

@@ -194,8 +194,6 @@ def add_scan_keys(
         # Most tables join without their dates.
         ledger.unreadable_dates.append(str(error))
         dates = {}
-    if not (images or days or rids or dates):
-        return rows
     return {
         row: replace(
             who,
@@ -264,8 +262,6 @@ def merged_rows(
     They are left out if they give two values for a column that is `used`. Rows that differ in
     their image, their date, a scan's name or one of `scan_columns` are about different scans.
     """
-    if len({(person_key(who.person), visit_key(who.visit)) for who in rows.values()}) == len(rows):
-        return rows
     # REDCap gives a row to each repeat of a form, whose dates are not those of visits.
     if not find_column(table, ["redcap_repeat_instrument"]):
         telling = [find_column(table, names) for names in (IMAGE_COLUMNS, DAYS_COLUMNS)]

@@ -78,3 +78,6 @@ def test_rows_that_share_an_id_are_not_dropped_in_silence(nimdtl):
     save_model(StageTransferClassifier(STUDY.target).fit(STUDY.X, STUDY.y), "m")
     STUDY.X[:3].set_axis(STUDY.X.index[[0, 1, 1]]).to_csv("n.csv")
     nimdtl("predict m --features n.csv --out p.tsv", status=3)
+    rows = pd.read_csv("p.tsv", sep="\t", index_col=0).loc[STUDY.X.index[:2]]
+    assert rows["risk"].notna().tolist() == [True, False]
+    assert "conflicting" in rows["refused"].iloc[1]

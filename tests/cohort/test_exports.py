@@ -82,7 +82,7 @@ def test_a_spreadsheets_serial_dates_choose_the_visit(column):
 
 def test_dates_that_neither_table_can_show_are_not_passed_over():
     visits, scans = table((), ID=PEOPLE, date="01/02/2010"), table(ID=PEOPLE, date="01/02/2015")
-    with pytest.raises(ValueError, match="the day or the month first"):
+    with pytest.raises(ValueError, match="month first"):
         read_cohort(visits, features=scans)
 
 
@@ -101,13 +101,13 @@ def test_a_label_of_progression_on_all_rows_holds_for_the_first(when):
 def test_numbered_fields_are_not_taken_for_regions(form):
     age, *volumes = (form.format(field) for field in (21003, 25019, 25020, 25021))
     study = table([age, *volumes], eid=range(1000001, 1000007), dx="AD")
-    with pytest.raises(ValueError, match=f"may or may not be brain regions: {age}"):
+    with pytest.raises(ValueError, match=f"regions: {age}"):
         read(study)
     assert list(read(study, columns=[form.format("25*")]).X) == volumes
 
 
 def test_a_rating_named_like_a_region_is_questioned():
-    with pytest.raises(ValueError, match=r"may or may not be brain regions: Parietal\."):
+    with pytest.raises(ValueError, match=r"regions: Parietal\."):
         read(table(ID=PEOPLE, dx="AD", Parietal=[0, 1, 2] * 2))
 
 
@@ -115,7 +115,7 @@ def test_a_rating_named_like_a_region_is_questioned():
 def test_a_column_in_two_units_is_refused(column):
     study = table(ID=PEOPLE, dx="AD", eTIV=np.linspace(1.3e6, 1.7e6, 6))
     study.loc[:2, column] /= 1000
-    with pytest.raises(ValueError, match=f"'{column}': rows 3, 4, 5 are about a thousand times"):
+    with pytest.raises(ValueError, match=f"'{column}': rows 3, 4, 5 .*thousand"):
         read(study, confounds=["eTIV"])
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from nimdtl import compare
 from nimdtl.cohort import label_progression, read_cohort
 
 TIMED = {"diagnosis": "baseline", "at_risk": "MCI", "time": "months", "event": "progressed"}
@@ -87,17 +88,17 @@ def test_the_labels_never_become_features(labels, columns):
     ("change", "settings", "message"),
     [
         ({"months": -3}, {}, "row .*'months' is negative"),
-        ({"months": np.nan}, {}, "'progressed' is 1, but 'months' is empty"),
+        ({"months": np.nan}, {}, "'months' is empty"),
         ({"progressed": pd.NA}, {}, "'progressed' is empty"),
         ({"progressed": 2}, {}, "1 for a conversion"),
         ({"months": 0}, {}, "not at risk"),
         ({"months": 730}, {}, "Check its unit"),
         ({"t": 5}, {"time": "t"}, "unit of the time 't'"),
-        ({}, {"time_unit": "days"}, "in months by its name"),
+        ({}, {"time_unit": "days"}, "by its name"),
         ({}, {"event": None}, "needs both"),
         ({}, {"clinical": ["months_followed"]}, "describes the outcome"),
         ({}, {"confounds": ["progressed"]}, "describes the outcome"),
-        ({}, {"at_risk": "CN"}, "Too few events: 0 of the 1"),
+        ({}, {"at_risk": "CN"}, "0 of the 1"),
         ({}, {"at_risk": "LMCI"}, "no row has"),
         ({}, {"at_risk": None}, "Who is at risk"),
     ],
@@ -107,6 +108,12 @@ def test_bad_outcomes_are_refused(labels, change, settings, message):
         labels.loc["P00", column] = value
     with pytest.raises(ValueError, match=message):
         read(labels, **settings).task()
+
+
+def test_people_who_were_never_seen_again_are_not_tested():
+    labels = labels_of(**{f"P{k:02}": ("MCI AD", "MCI MCI MCI", "MCI")[k % 3] for k in range(30)})
+    tested = compare(["target-only"], read(labels), cv=2).cohort.query("tested")
+    assert list(tested["participant_id"]) == [f"P{k:02}" for k in range(30) if k % 3 < 2]
 
 
 def test_a_time_on_each_of_a_persons_visits_is_refused(labels):

@@ -138,7 +138,7 @@ def test_the_person_is_the_column_that_repeats(person, record):
 def test_columns_that_disagree_on_who_is_who_are_asked_about():
     table = pd.DataFrame({"subject": list("abcd"), "ID": [1, 1, 2, 2], "visit": [1, 2] * 2})
     table["lh_insula"] = [1, 2, 3, 4]
-    with pytest.raises(ValueError, match=r"'subject' names 4 people and 'ID' names 2.*id_column"):
+    with pytest.raises(ValueError, match=r"'subject'.*'ID'.*id_column"):
         read_cohort(table, features=table)
     assert read_cohort(table, features=table, id_column="ID").groups.nunique() == 2
     assert read_cohort(table, features=table, id_column="subject").groups.nunique() == 4
@@ -214,31 +214,22 @@ def test_siblings_can_be_declared_different_people(visit):
     assert person_codes(table["id"], 40).max() + 1 == 20
 
 
-def test_ids_with_two_sexes_are_different_people_unless_they_are_few():
+def test_sex_does_not_decide_who_is_who():
     table = relatives(sex=["F", "M", "F", "F"] * 10)
-    assert person_codes(read_cohort(table, features=table).groups, 40).max() + 1 == 40
-    mistyped = relatives(sex=["F", "M"] * 2 + ["F"] * 36)
-    assert read_cohort(mistyped, features=mistyped).groups.nunique() == 20
+    assert read_cohort(table, features=table).groups.nunique() == 20
 
 
-@pytest.mark.parametrize("form", ["F{}_{}", "1{:02}_{:03}"])
-def test_people_who_are_separated_by_sex_keep_their_own_visits(form):
-    people = [form.format(family, child) for family in range(1, 11) for child in (1, 2)]
-    ids = [f"{person}_{visit}" for person in people for visit in ("pre", "post")]
-    table = relatives(sex=["F", "F", "M", "M"] * 10).assign(id=ids)
-    cohort = read_cohort(table, features=table)
-    assert sorted(cohort.groups) == sorted(people * 2)
+@pytest.mark.parametrize(("column", "site"), [("site", None), ("place", "place")])
+@pytest.mark.parametrize("visits", [[""], ["_pre", "_post"]])
+def test_the_people_of_small_sites_stay_apart_and_keep_their_own_visits(column, site, visits):
+    people = [f"{100 + place}_{k:03}" for place in range(1, 11) for k in (1, 2)]
+    table = pd.DataFrame({"id": [person + visit for person in people for visit in visits]})
+    table = table.assign(**{column: table["id"].str[:3]}, lh_insula=2.5)
+    cohort = read_cohort(table, features=table, site=site)
+    assert sorted(cohort.groups) == sorted(people * len(visits))
     expected = pd.factorize(cohort.groups)[0]
     for found in (cohort.groups, people_of(cohort.X), people_of(deepcopy(cohort).X)):
-        np.testing.assert_array_equal(person_codes(found, 40), expected)
-
-
-@pytest.mark.parametrize(
-    "sex", [(1, -4, 2, -4), ("F", "Female", "M", "Male"), ("F", 2, "M", 1), ("F", "unknown") * 2]
-)
-def test_another_spelling_of_sex_does_not_separate_visits(sex):
-    table = relatives(sex=sex * 10)
-    assert read_cohort(table, features=table).groups.nunique() == 20
+        np.testing.assert_array_equal(person_codes(found, len(table)), expected)
 
 
 def test_siblings_each_have_a_time_to_conversion():

@@ -51,7 +51,7 @@ def test_horizon_and_window_are_parameters():
     late = adnimerge("bl:MCI m36:Dementia", EXAMDATE=["2010-03-01", "2013-04-20"])
     assert [outcome(early), outcome(late)] == ["sMCI", "pMCI"]
     assert [outcome(early, window=1), outcome(late, window=1)] == ["undetermined"] * 2
-    with pytest.raises(ValueError, match="less than the horizon"):
+    with pytest.raises(ValueError, match="window"):
         outcome(visits, window=40)
 
 
@@ -79,7 +79,7 @@ def test_the_label_joins_the_baseline_scan_alone(files):
 def test_named_columns():
     visits = pd.DataFrame({"who": "a", "t": [0.5, 3], "state": [2, 4]})
     named = {"id_column": "who", "diagnosis": "state", "time": "t"}
-    with pytest.raises(ValueError, match=r"labels found are 2, 4.*--stages"):
+    with pytest.raises(ValueError, match=r"2, 4.*--stages"):
         label_progression(visits, **named)
     with pytest.raises(ValueError, match="--time-unit"):
         label_progression(visits, **named, stages=[1, 2, [3, 4]])

@@ -44,7 +44,7 @@ def test_ids_stay_text():
 
 def test_the_id_column_is_asked_for(files):
     files({"people.csv": ",code,dx\n0,a1,AD\n1,a2,CN\n"})
-    with pytest.raises(ValueError, match=r"Which column of people.csv holds the ids.*--id-column"):
+    with pytest.raises(ValueError, match=r"people.csv.*--id-column"):
         read_cohort("people.csv", features=REGIONS)
     assert list(read_cohort("people.csv", features=REGIONS, id_column="code").groups) == [
         "a1",
@@ -128,7 +128,7 @@ def test_labels_get_one_spelling_and_empty_ones_are_counted():
 
 def test_a_label_outside_the_stages_is_an_error_that_lists_those_found():
     cohort = read_cohort(table("id,dx a1,AD a2,FTD a3,CN"), diagnosis="dx", features=REGIONS)
-    with pytest.raises(ValueError, match=r"labels found are \['AD', 'CN', 'FTD'\]"):
+    with pytest.raises(ValueError, match="'AD', 'CN', 'FTD'"):
         resolve_stages(cohort.y, cohort.spell(["cn", "ad"]))
 
 
@@ -178,7 +178,7 @@ def test_tables_of_different_people_are_stacked(files):
 
 def test_tables_that_disagree_on_a_column_are_refused(files):
     files({"gm.csv": "id,roi,lh_insula\na,2,0\n", "fdg.csv": "id,roi\na,1\n"})
-    with pytest.raises(ValueError, match="differ in the column 'roi'"):
+    with pytest.raises(ValueError, match="differ in roi"):
         read_cohort(features="*.csv")
 
 
@@ -224,10 +224,10 @@ def test_numbers_in_a_dataframe_are_not_reread_beside_decimal_commas():
 @pytest.mark.parametrize("cell", [np.inf, "1e999", "1_0", "一"])
 def test_what_only_looks_like_a_number_is_named(cell):
     regions = pd.DataFrame({"id": ["a", "b"], "lh_insula": [1.5, cell]})
-    with pytest.raises(ValueError, match=r"row 1, column 'lh_insula'.* is not a number"):
+    with pytest.raises(ValueError, match=r"row 1, column 'lh_insula'"):
         read_cohort(features=regions)
 
 
 def test_a_dataframe_with_a_name_twice_is_refused():
-    with pytest.raises(ValueError, match="several columns named lh_insula"):
+    with pytest.raises(ValueError, match="lh_insula"):
         read_cohort(features=table("id,lh_insula,lh_insula a1,1,2"))

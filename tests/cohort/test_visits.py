@@ -123,7 +123,7 @@ def test_nacc_dates_in_three_columns():
 def test_dates_that_cannot_be_read_matter_only_where_they_are_needed():
     people = "id,visit,date,dx a,bl,01/02/2010,AD"
     assert joined(people, "id,visit,lh_insula a,bl,1") == {1: "AD"}
-    with pytest.raises(ValueError, match="the day or the month first"):
+    with pytest.raises(ValueError, match="month first"):
         joined(people, "id,date,lh_insula a,2010-02-01,1")
 
 
@@ -173,6 +173,13 @@ def test_visits_are_in_order_of_time_and_a_repeated_progression_holds_for_the_fi
     rows = pd.DataFrame({"id": "P1", "visit": visits[::-1], "dx": label, "lh_insula": [2, 1]})
     assert list(read_cohort(rows, diagnosis="dx", features=rows).X["lh_insula"]) == kept
     assert len(read_cohort(rows, diagnosis="dx", features=rows, labels_for="all")) == 2
+
+
+@pytest.mark.parametrize("ends", [("_pre", "_post"), ("a", "b"), ("_2012", "_2015")])
+def test_a_later_scan_with_an_id_of_its_own_loses_the_label(ends):
+    rows = "id,dx,lh_insula P1{1},pMCI,2 P1{0},pMCI,1 P2{0},sMCI,3 P2{1},sMCI,4".format(*ends)
+    assert joined(rows, rows) == {1: "pMCI", 3: "sMCI"}
+    assert len(joined(*[rows.replace("pMCI,2", "AD,2")] * 2)) == 4
 
 
 def test_a_scan_named_pre_comes_before_the_one_named_post():

@@ -2,6 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from nimdtl import compare
+from nimdtl._results import UNSEARCHED
 from nimdtl.datasets import make_cohort
 from nimdtl.domains import find_look_alikes, measurements, person_codes
 
@@ -33,6 +35,42 @@ def test_strangers_stay_apart(size, n_regions):
     pairs = find_look_alikes(measurements(X))
     assert len(pairs.row) <= 0.01 * len(X)
     assert not pairs.are_many(len(X))
+
+
+def test_a_scanner_makes_no_likeness_and_hides_no_rescan():
+    random = np.random.default_rng(0)
+    site = np.repeat(np.arange(50), 6)
+    X = random.normal(size=(300, 40)) + 1.5 * random.normal(size=(50, 40))[site]
+    X[1::30] = X[::30] + random.normal(0, 0.1, (10, 40))
+    assert len(find_look_alikes(X).row) > 100
+    pairs = find_look_alikes(X, site=site)
+    assert {(k + 1, k) for k in range(0, 300, 30)} <= set(
+        zip(pairs.row, pairs.earlier, strict=True)
+    )
+    assert len(pairs.row) < 20
+
+
+def test_strangers_at_small_sites_are_a_fair_external_cohort():
+    cohort = make_cohort(45, 30, site_effect=1, n_sites=30, random_state=1000)
+    X, y, own = cohort.X.join(cohort.participants["site"]), cohort.y, np.arange(180) % 3 > 0
+    settings = {"target": cohort.target, "site": "site", "external": (X[~own], y[~own])}
+    assert len(compare(["target-only"], X[own], y[own], **settings).look_alikes) < 10
+
+
+def test_look_alikes_share_a_fold_and_are_counted_apart():
+    cohort = make_cohort(10, 30, random_state=1000)
+    X = pd.concat([cohort.X, cohort.X * 1.001]).set_axis(pd.RangeIndex(80, name="participant_id"))
+    result = compare(["target-only"], X, np.tile(cohort.y, 2), target=cohort.target, cv=2)
+    assert result.folds["n_test"].groupby(result.folds["repeat"]).sum().unique().tolist() == [40]
+    folds = result.predictions.groupby([result.predictions["row"] % 40, "repeat"])["fold"]
+    assert set(folds.nunique()) == {1}
+
+
+@pytest.mark.parametrize(("n_regions", "is_said"), [(19, True), (20, False)])
+def test_it_is_said_where_no_search_was_possible(n_regions, is_said):
+    cohort = make_cohort(10, n_regions, random_state=1000)
+    notes = compare(["target-only"], cohort.X, cohort.y, target=cohort.target, cv=2).notes
+    assert any(UNSEARCHED[0] in note for note in notes) == is_said
 
 
 def test_equal_rows_are_copies_only_where_chance_is_out_of_the_question():
