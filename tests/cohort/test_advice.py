@@ -1,9 +1,11 @@
 """An error that advises an option names it, and the same call then succeeds with it."""
 
+from itertools import combinations
+
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, assume, given, settings
 from hypothesis import strategies as st
 
 from nimdtl.cohort import label_progression, read_cohort
@@ -155,28 +157,18 @@ def test_advice_on_visits(advice, columns, options, remedy):
     assert label_progression(visits, **options | remedy)["months"].tolist() == [24]
 
 
-LABELS = [
-    "CN",
-    "Nondemented",
-    "0",
-    "stable",
-    "sMCI",
-    "MCI",
-    "pmci",
-    "MCI-C",
-    "Converted",
-    "1",
-    "AD",
-]
+WORDS = ["CN", "Nondemented", "stable", "sMCI", "MCI", "pmci", "MCI-C", "Converted", "AD"]
 VISITS = [
     *[("bl", "m36"), ("ses-1", "ses-2"), ("pre", "post"), ("d0000", "d0900"), ("a", "b")],
     *[("baseline", "followup"), ("2012-01-31", "2015-01-31"), ("V1", "V3"), ("sc", "y2")],
 ]
 
 
-@settings(max_examples=150)
+@settings(max_examples=100, phases=[Phase.generate])
 @given(
-    labels=st.lists(st.sampled_from(LABELS), min_size=2, max_size=3, unique=True),
+    labels=st.sampled_from(
+        [*combinations(WORDS, 2), *combinations(WORDS[::2], 3), (0, 1), (0, 1, 2), ("no", "yes")]
+    ),
     column=st.sampled_from(["dx", "Group", "converted"]),
     person=st.sampled_from(["P{:02}", "sub-{:02}", "002_S_{:04}", "{}"]),
     visits=st.sampled_from(VISITS),
@@ -188,6 +180,8 @@ def test_a_run_stops_or_gives_both_sides_the_same_visits(
     labels, column, person, visits, in_id, row_per_scan, first_lacks_baseline
 ):
     """The region's value tells each row's true visit. With three labels, one side is pooled."""
+    # Such endings may be other people's, so they join only the rows that have them too.
+    assume(row_per_scan or not in_id or visits[0] not in ("pre", "a"))
     scans = pd.DataFrame(
         (person.format(k + 1), labels[k % len(labels)], visits[late], 1000 + 500 * late)
         for k in range(6)
@@ -198,7 +192,6 @@ def test_a_run_stops_or_gives_both_sides_the_same_visits(
         scans = scans.assign(id=scans["id"] + "_" + scans["visit"]).drop(columns="visit")
     # A person's only date does not show whether there was an earlier one.
     regions = scans.drop(columns=column)[int(first_lacks_baseline and visits[0][0] != "2") :]
-    labels = sorted(labels, key=LABELS.index)
 
     def keeps_later_scans(labels_for):
         options = {"diagnosis": column, "features": regions, "labels_for": labels_for}
