@@ -20,6 +20,7 @@ SIGNATURE, NORMS = "signature", "norms"
 ADDED_VALUE, MODALITY = "added value", "modality"
 # Those of the test of added value.
 N_PERMUTATIONS = 3999
+BRAIN_SCORE = "brain score"
 UNSEARCHED = (
     "There are too few regions to recognise repeat scans of one person.",
     "If the ids name scans and not people, the results are too good.",

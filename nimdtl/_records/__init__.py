@@ -3,6 +3,7 @@
 from nimdtl._records._conventions import DATE_COLUMNS as DATE_COLUMNS
 from nimdtl._records._conventions import DATE_PART_COLUMNS as DATE_PART_COLUMNS
 from nimdtl._records._conventions import DAYS_COLUMNS as DAYS_COLUMNS
+from nimdtl._records._conventions import DIAGNOSIS_COLUMNS as DIAGNOSIS_COLUMNS
 from nimdtl._records._conventions import FREESURFER_ID_COLUMN as FREESURFER_ID_COLUMN
 from nimdtl._records._conventions import IMAGE_COLUMNS as IMAGE_COLUMNS
 from nimdtl._records._conventions import VISIT_COLUMNS as VISIT_COLUMNS

@@ -107,3 +107,5 @@ DATE_PART_COLUMNS = (("MRIYR", "MRIMO", "MRIDY"), ("VISITYR", "VISITMO", "VISITD
 # Days since the person entered the study, in OASIS-3, OASIS-2 and NACC.
 DAYS_COLUMNS = ("days_to_visit", "MR Delay", "NACCFDYS")
 IMAGE_COLUMNS = ("Image Data ID", "image_id", "IMAGEUID")
+
+DIAGNOSIS_COLUMNS = ("CDR", "DX", "diagnosis")

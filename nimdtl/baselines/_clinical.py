@@ -16,6 +16,7 @@ from nimdtl._features import (
     level_names,
     signature_weights,
 )
+from nimdtl._results import BRAIN_SCORE
 from nimdtl._solvers.cox import RiskSets, fit_cox
 from nimdtl._solvers.logistic import fit_logistic
 from nimdtl._utils.feature_names import CLINICAL, feature_name, modality_of, without_modality
@@ -31,8 +32,6 @@ from nimdtl.base import (
 from nimdtl.baselines._base import on_columns
 from nimdtl.domains import Domains, Roles, names_a_site
 from nimdtl.metrics import Z_95
-
-BRAIN_SCORE = "brain score"
 
 
 def clinical_table(table: pd.DataFrame, roles: Roles) -> pd.DataFrame:

@@ -13,7 +13,7 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
 from nimdtl._features import find_attribute, parts_of, steps_of, walk
-from nimdtl._results import CONFOUNDS_ONLY, ModelRole
+from nimdtl._results import BRAIN_ONLY, CONFOUNDS_ONLY, ModelRole
 from nimdtl._utils.files import without_folder
 from nimdtl.base import CohortEstimator, CohortModel, CohortSurvival
 from nimdtl.baselines import (
@@ -197,12 +197,15 @@ def _description(name: str, model: Any, task: Task) -> tuple[str, tuple[str, ...
     """What a model is, and the sources to cite."""
     code = _code(model)
     if getattr(model, "uses_confounds", False):
-        what = "the confounds and any site" if name == CONFOUNDS_ONLY else "the other columns"
+        what = "the confounds and any site" if name == CONFOUNDS_ONLY else "the covariates"
         text = f"{'a Cox model of' if task.is_timed else 'logistic regression on'} {what}"
         if model.estimator is None:
             return f"{text}, without imaging", ()
         brain, references = _description("", model.estimator, task)
         return f"{text} and one held-out score, from {brain.partition(',')[0]}", references
+    if name == BRAIN_ONLY:
+        brain, references = _description("", model, task)
+        return f"{brain.partition(',')[0]}, on the regions alone", references
     for info in SURVIVAL_MODELS.values() if task.is_timed else ():
         if _code(info.build()) == code:
             return info.description, ()

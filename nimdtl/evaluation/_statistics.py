@@ -82,7 +82,8 @@ class FoldStatistics:
     def comparisons(self, lineup: Lineup, metric: str) -> pd.DataFrame:
         """Paired tests, corrected within each family. A model's copy adds no test."""
         names, identical = list(self.fold_outputs), lineup.identical
-        pairs, tests, complete = [], [], ~np.isnan(lineup.covariates[self._rows]).any(axis=1)
+        pairs, tests = [], []
+        complete: Any = ~np.isnan(lineup.covariates[self._rows]).any(axis=1)
         for pair in lineup.pairs:
             # Where a score is missing, the clinical model can only guess, and any other would win.
             rows = complete | (CLINICAL_ONLY not in pair[:2])

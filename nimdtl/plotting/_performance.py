@@ -171,7 +171,7 @@ def plot_calibration(
             f"{shorten(name)}: {brier:.3f}" + ("" if np.isnan(slope) else f", {slope:.2f}")
         )
     add_legend(
-        ax, lines, labels, loc="upper left", title="Brier score, slope", title_fontsize="small"
+        ax, lines, labels, loc="lower right", title="Brier score, slope", title_fontsize="small"
     )
     positive = shorten(side_names(result)[1])
     ax.set_xlabel(f"Predicted probability of {positive}", **PLAIN)
@@ -410,9 +410,9 @@ def plot_kaplan_meier(result: Results, model: str | None = None, *, ax: Axes | N
         xlim=(0, last), ylim=(0, _top(table["high"])), xticks=ticks, xlabel="Months from baseline"
     )
 
-    def write(text: str, x: float, line: int, **style: Any) -> None:
+    def write(text: str, x: float, line: int, shift: int = 0, **style: Any) -> None:
         style |= {"xycoords": ("data", "axes fraction"), "textcoords": "offset points"}
-        ax.annotate(text, (x, 0), (0, -44 - 12 * line), size="small", **style)
+        ax.annotate(text, (x, 0), (shift, -44 - 12 * line), size="small", **style)
 
     write("Number at risk", 0, 0, ha="left", weight="bold")
     for place, (group, curve) in enumerate(list(table.groupby("group", sort=False))[::-1], 1):
@@ -426,7 +426,7 @@ def plot_kaplan_meier(result: Results, model: str | None = None, *, ax: Axes | N
         at_risk = np.append(curve["at_risk"], 0)[np.searchsorted(month, ticks)]
         for tick, number in zip(ticks, at_risk, strict=True):
             write(str(number), tick, place, ha="center", color=colour)
-        write(f"{group.capitalize()}     ", 0, place, ha="right", color=colour)
+        write(group.capitalize(), 0, place, -16, ha="right", color=colour)
     ax.set_ylabel("Converted")
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     add_legend(ax, lines, names, loc="upper left")

@@ -34,8 +34,8 @@ _TOLERABLE_RISK_ERROR = 0.05
 
 def cautions(result: Results) -> list[Finding]:
     """Whatever undermines the findings."""
-    checks = _miscalibration, _unadjusted, _reversed_signature, _outliers, _few_people, _repeats
-    return list(filter(None, (check(result) for check in (*checks, _warnings))))
+    checks = _unadjusted, _reversed_signature, _outliers, _few_people, _repeats, _warnings
+    return list(filter(None, (check(result) for check in checks)))
 
 
 def _miscalibration(result: Results) -> Finding | None:
@@ -151,9 +151,9 @@ def findings(result: Results) -> list[Finding]:
 
 
 def answers(result: Results) -> list[Finding]:
-    """The findings without the cautions."""
-    found = _prediction(result), _added_value(result), _modalities(result), _transfer(result)
-    return list(filter(None, (*found, _main_question(result))))
+    """The findings without the cautions. Wrong risks come first: a good AUC would hide them."""
+    parts = _miscalibration, _prediction, _added_value, _modalities, _transfer, _main_question
+    return list(filter(None, (part(result) for part in parts)))
 
 
 def _gain(result: Results, test: Any) -> str:

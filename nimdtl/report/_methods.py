@@ -63,6 +63,7 @@ SCIKIT_LEARN = (
     "Pedregosa et al. (2011). Scikit-learn: machine learning in Python. Journal of Machine "
     "Learning Research 12:2825–2830."
 )
+_REGIONS_NAMED = 8
 
 
 class Methods:
@@ -156,7 +157,8 @@ class Methods:
             text = f"{'grey-matter ' if is_grey else ''}{title} in {count(len(columns), 'region')}"
             details = [f"scans: {making}"] if making and making.modality else []
             if masker is None:
-                text += ", read from a table"
+                names = f" ({listing(columns)})" if len(columns) <= _REGIONS_NAMED else ""
+                text += f"{names}, read from a table"
             else:
                 text += f" of {self._atlas(masker.atlas_.name)}"
                 relative = (
@@ -322,12 +324,13 @@ class Methods:
             else "The regions (a ridge model, the signature and the other stages' direction) were"
         )
         columns = listing(dict.fromkeys(split_feature(name)[1] for name in names["columns"]))
+        site, within = (" and the site", " within sites") if self._settings["site"] else ("", "")
         return (
             f"The added value of imaging was the {measure_name(self._result)} of “{names['both']}” "
-            f"minus that of “{names['clinical']}”; the other columns of both were {columns}. "
-            f"{tested} tested for an association with the residuals of a regression on those "
-            "columns and any site, using the first scan of each person with complete data, by "
-            f"{N_PERMUTATIONS:,} permutations within sites{self._cite(FREEDMAN)}; the one-sided "
+            f"minus that of “{names['clinical']}”, whose covariates were {columns}. {tested} "
+            f"tested for an association with the residuals of the outcome on the covariates{site}, "
+            "using the first scan of each person with complete data, by "
+            f"{N_PERMUTATIONS:,} permutations{within}{self._cite(FREEDMAN)}; the one-sided "
             f"p-value was doubled. {'Hazard' if self._is_timed else 'Odds'} ratios are from the "
             "fit on the whole cohort, with a weak ridge penalty and Wald intervals."
         )
@@ -382,14 +385,11 @@ class Methods:
         if self._result.regions.empty:
             return ""
         groups = "converters and the others" if self._is_timed else "the classes"
-        adjusted = (
-            ", the confounds and any site"
-            if self._settings["confounds"] or self._settings["site"]
-            else ""
-        )
+        named = {"the confounds": self._settings["confounds"], "the site": self._settings["site"]}
+        terms = listing(["the group", *(name for name in named if named[name])])
         return (
             f"Each region's standardised difference between {groups} came from a regression on "
-            f"the group{adjusted}, with one mean per person and robust (HC2) errors, and p-values "
+            f"{terms}, with one mean per person and robust (HC2) errors, and p-values "
             "were corrected for the false discovery rate (Benjamini–Hochberg). Activation "
             f"patterns{self._cite(HAUFE)} are those of the model refitted on the whole cohort."
         )

@@ -22,7 +22,7 @@ from nimdtl._features import (
     roles_of,
     screen_of,
 )
-from nimdtl._records import DATE_COLUMNS, find_column, text_of, write_table
+from nimdtl._records import DATE_COLUMNS, DIAGNOSIS_COLUMNS, find_column, text_of, write_table
 from nimdtl._utils.feature_names import modality_of, split_feature
 from nimdtl._utils.files import Outputs, PathLike
 from nimdtl._utils.html import render
@@ -151,7 +151,7 @@ def _visits(cohort: Cohort, task: Any) -> pd.DataFrame:
     table = cohort.participants.reindex(index)
     visits = pd.DataFrame({"date": text_of(table, find_column(table, DATE_COLUMNS)), "past": ""})
     visits["name"] = index.get_level_values(-1).fillna("") if index.nlevels > 1 else ""
-    for name in filter(None, ("CDR", "DX", "diagnosis", task.column)):
+    for name in filter(None, (*DIAGNOSIS_COLUMNS, task.column)):
         cells = text_of(table, find_column(table, [name]))
         if name == "CDR" and name != task.column:
             cells = cells.map(lambda cdr: "dementia" if cdr[:1] in ("1", "2", "3") else "")

@@ -9,7 +9,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from nimdtl import plotting
-from nimdtl._results import CLINICAL_ONLY, COMBINED, Results
+from nimdtl._results import BRAIN_SCORE, CLINICAL_ONLY, COMBINED, Results
 from nimdtl.plotting import METRIC_LABELS, Effects, layers_of, region_label, side_names
 from nimdtl.report import _tables as tables
 from nimdtl.report._answer import beats_chance
@@ -83,13 +83,14 @@ _AT_A_MONTH = {"auc": "AUC", "brier": "Brier score", "calibration": "Predicted m
 def conversion_section(result: Results) -> dict[str, Any]:
     """The main model's curves, and its measures at the chosen months."""
     lead, months = lead_model(result), result.settings["months"]
-    plots = [plotting.plot_kaplan_meier, plotting.draw_conversion_calibration][: 1 + bool(months)]
+    plots: list[Any] = [partial(plotting.plot_kaplan_meier, result, lead)]
+    if months:
+        plots.append(partial(plotting.draw_conversion_calibration, result, lead))
     row = result.summary.loc[lead]
     records = [
         (f"{month:g}", *(with_interval(row, f"{key}_{month:g}") for key in _AT_A_MONTH))
         for month in months
     ]
-    plots = [partial(plot, result, lead) for plot in plots]
     return {
         "conversion": _panels(4.9, *plots, widths=[3, 2][: len(plots)]),
         "n_groups": result.risk_groups.query("model == @lead")["group"].nunique(),
@@ -106,7 +107,8 @@ def predictors_section(result: Results) -> dict[str, Any] | None:
     cells = ratios.assign(cell=[with_interval(row, "ratio") for row in ratios.to_dict("records")])
     table = cells.pivot_table("cell", "column", "model", aggfunc="first", sort=False).fillna("–")
     per = ratios.groupby("column")["per"].first().map("{:,.3g}".format)
-    table.insert(0, "Per", ["" if "=" in name else per[name] for name in table.index])
+    per = per.mask(per.index.str.contains("="), "").mask(per.index == BRAIN_SCORE, "SD")
+    table.insert(0, "Per", per)
     return {"table": table.rename_axis(index="Predictor", columns=None).reset_index()}
 
 

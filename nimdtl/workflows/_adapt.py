@@ -21,12 +21,11 @@ from nimdtl.domains import (
     as_labels,
     as_names,
     as_pool,
-    labels_in,
     person_codes,
     split_roles,
 )
 from nimdtl.persistence import load_model, save_model
-from nimdtl.workflows._inputs import measured, model_table, read_for_model
+from nimdtl.workflows._inputs import measured, model_table, read_for_model, require_controls
 from nimdtl.workflows._outputs import files_read, single_output
 
 
@@ -144,17 +143,14 @@ def _local_cohort(model: Any, X: Any, y: Any, groups: Any, sources: dict[str, An
             for site in as_names(roles.site)
             for name in (site, feature_name(SITE, site))
         )
-        if "diagnosis" not in present or sources.get("diagnosis"):
-            return read_for_model(model, X, sources, with_site=has_site)
-        cohort = read_for_model(model, X, sources | {"diagnosis": "diagnosis"}, with_site=has_site)
-        if "diagnosis" not in sources:
-            return cohort
-        if len(found := labels_in(cohort.y)) > 1:
-            raise ValueError(
-                f"Not all can be controls: the diagnoses are {some_of(found)}. Leave out "
-                "`diagnosis=None` (--all-controls), and name them in `controls` (--controls)."
-            )
-        return read_for_model(model, X, sources, with_site=has_site)
+        if "diagnosis" in present:
+            sources = {"diagnosis": "diagnosis"} | sources
+        cohort = read_for_model(model, X, sources, with_site=has_site)
+        if cohort.y is None:
+            remedy = "Give it as `diagnosis` (--diagnosis), in place of --all-controls."
+            require_controls(cohort, remedy)
+        return cohort
+
     table = X.table if isinstance(X, Cohort) else X
     is_table = isinstance(table, pd.DataFrame)
     table = split_roles(table)[0] if is_table else table

@@ -75,7 +75,7 @@ def evaluate_cohort(
         As in `extract_cohort`.
     **protocol : dict
         For `compare`: ``cv``, ``n_repeats``, ``n_permutations``, ``reference``, ``prevalence``,
-        ``specificity``, ``months``, ``random_state``.
+        ``specificity``, ``months``, ``random_state``, and ``by_modality``, which is True here.
 
     Returns
     -------
@@ -96,6 +96,7 @@ def evaluate_cohort(
     """
     out = Path(out)
     check_figure_format(figure_format)
+    protocol.setdefault("by_modality", True)
     task = cohort.task(target, stages)
     if isinstance(models, list | tuple):
         # A misspelt name should not wait for thousands of scans to be read.
@@ -136,7 +137,7 @@ def evaluate_cohort(
             checkpoint=temporary / "folds",
             n_jobs=n_jobs,
             verbose=verbose,
-            **{"by_modality": True} | protocol,
+            **protocol,
         )
         result.masker = masker
         result.notes += notes_of_warnings(found, given)

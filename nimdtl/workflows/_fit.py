@@ -15,7 +15,7 @@ from nimdtl.cohort import Cohort, write_record
 from nimdtl.confounds import adjusted_for
 from nimdtl.decoding import NormativeDecoder, RegionDecoder, SurvivalDecoder
 from nimdtl.persistence import save_model
-from nimdtl.workflows._inputs import fitted_masker, measured
+from nimdtl.workflows._inputs import fitted_masker, measured, require_controls
 from nimdtl.workflows._outputs import files_read, single_output
 
 
@@ -157,8 +157,10 @@ def fit_cohort(
     model = model or default_model(cohort)
     decoder: Any = RegionDecoder if cohort.times is None else SurvivalDecoder
     if model == NORMS:
-        y = pd.Series("control", cohort.scans.index) if cohort.y is None else cohort.y
-        cohort, decoder = replace(cohort, y=y, times=None), NormativeDecoder
+        if cohort.y is None:
+            require_controls(cohort, "Give it as `diagnosis` (--diagnosis), or keep only controls.")
+            cohort = replace(cohort, y=pd.Series("control", cohort.scans.index))
+        cohort, decoder = replace(cohort, times=None), NormativeDecoder
         settings = {"stages": cohort.spell(stages)}
     else:
         settings = cohort.task(target, stages).settings

@@ -12,6 +12,7 @@ from nimdtl._features import (
     roles_of,
     screen_of,
 )
+from nimdtl._records import DIAGNOSIS_COLUMNS, find_column, text_of
 from nimdtl._utils.feature_names import (
     CLINICAL,
     feature_name,
@@ -48,6 +49,16 @@ def fitted_masker(cohort: Cohort, masker: Any) -> Any:
     if cohort.scans.columns.empty:
         return None
     return fit_masker(masker, cohort)
+
+
+def require_controls(cohort: Cohort, remedy: str) -> None:
+    """Refuse to take everyone for a control if their table tells them apart."""
+    table = cohort.participants.reindex(cohort.scans.index)
+    for column in filter(None, (find_column(table, [name]) for name in DIAGNOSIS_COLUMNS)):
+        if len(found := sorted(set(text_of(table, column)) - {""})) > 1:
+            raise ValueError(
+                f"Not all can be controls: the column {column!r} has {some_of(found)}. {remedy}"
+            )
 
 
 def read_for_model(
