@@ -1,4 +1,4 @@
-"""How often the report says that imaging adds to the other columns, and whether risks allow for age.
+"""How often the report says that imaging adds, and whether risks of converting allow for age.
 
 Shuffled: OASIS-1's real MMSE, age, sex and head size, beside other people's volumes (CDR 0 against
 0.5). The other cohorts are simulated. The p-value does not depend on the folds, so two are enough.
@@ -66,8 +66,12 @@ def confounded_times(seed):
     """The same, for the time to conversion."""
     random = np.random.default_rng(seed)
     X = _ageing(random, 200)
-    time = random.exponential(80 * np.exp(-0.1 * (X["age"] - 77)))
-    outcome = {"at_risk": "MCI", "time": np.minimum(time, 60), "event": time < 60}
+    time = random.exponential(80, len(X)) * np.exp(-0.1 * (X["age"] - 77))
+    outcome = {
+        "at_risk": "MCI",
+        "time": np.minimum(time, 60).rename("months"),
+        "event": time.to_numpy() < 60,
+    }
     return X, ["MCI"] * len(X), {"confounds": ["age"], **outcome}
 
 

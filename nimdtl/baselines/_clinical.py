@@ -33,10 +33,17 @@ from nimdtl.baselines._base import on_columns
 from nimdtl.domains import Domains, Roles, names_a_site
 from nimdtl.metrics import Z_95
 
+_NO_COVARIATES = (
+    "This model needs clinical columns or confounds. Name them in `clinical` (--clinical) or "
+    "`confounds` (--confounds)."
+)
 
-def clinical_table(table: pd.DataFrame, roles: Roles) -> pd.DataFrame:
+
+def clinical_table(table: pd.DataFrame, roles: Roles, *, required: bool = False) -> pd.DataFrame:
     """A cohort's clinical columns and confounds, all named as clinical. None of them is a site."""
     names = [*roles.clinical, *(name for name in roles.confounds if not names_a_site(name))]
+    if required and not names:
+        raise ValueError(_NO_COVARIATES)
     as_clinical = {feature_name(CLINICAL, without_modality(n, CLINICAL)): table[n] for n in names}
     return pd.DataFrame(as_clinical, table.index)
 
@@ -68,10 +75,7 @@ class _Stacked(CohortModel):
     def _represent(self, features: Floats) -> Floats:
         represented = super()._represent(features)
         if not self._is_clinical.any():
-            raise ValueError(
-                "This model needs clinical columns or confounds. Name them in `clinical` "
-                "(--clinical) or `confounds` (--confounds)."
-            )
+            raise ValueError(_NO_COVARIATES)
         if self.estimator is not None or self._is_clinical.all():
             return represented
         # The regions must not even fill gaps.

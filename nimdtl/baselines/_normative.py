@@ -14,7 +14,7 @@ from nimdtl.domains import Domains, Normative, Task
 class NormativeModel(CohortModel):
     """Compare new people with controls. It needs no patients, and predicts no outcome.
 
-    `nimdtl.z_scores` gives each region's z-score, and `decision_function` the signature's.
+    `nimdtl.adaptation.z_scores` gives the regions' z-scores; `decision_function` the signature's.
 
     Parameters
     ----------

@@ -179,7 +179,8 @@ def make_candidates(
     roles = _with_own(source.roles, candidates[main].model) if candidates else source.roles
     roles = replace(roles, clinical=tuple(_clinical(table, roles)))
     sites = table[[name for name in roles.nuisance if name == roles.site or names_a_site(name)]]
-    others = as_numbers(clinical_table(table, roles), sites[[]])
+    is_listed = len(candidates) < len(inputs)
+    others = as_numbers(clinical_table(table, roles, required=is_listed), sites[[]])
     for name in inputs.keys() - candidates.keys():
         candidates[name] = builder.plain(name, others)
 

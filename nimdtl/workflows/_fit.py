@@ -93,7 +93,7 @@ def default_model(cohort: Cohort) -> str:
 
 
 def _without_brain(cohort: Cohort) -> Cohort:
-    features, nothing = clinical_table(cohort.table, cohort.roles), cohort.scans[[]]
+    features, nothing = clinical_table(cohort.table, cohort.roles, required=True), cohort.scans[[]]
     emptied = {"scans": nothing, "covariates": nothing, "confounds": [], "site": None, "making": {}}
     return replace(cohort, features=features, clinical=list(features), **emptied)
 

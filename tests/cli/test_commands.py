@@ -60,8 +60,15 @@ def test_evaluate_real_volumes(nimdtl, real_data):
     last_lines = [line.split()[:2] for line in printed.splitlines()[-3:]]
     assert last_lines == [[name, f"{auc[name]:.3f}"] for name in ("mdtl", "ot", "svm")]
     assert len(read("results/ledger.tsv")) == 403 - 188
-    for pattern in ("predictions.tsv", "regions.tsv", "report.html", "maps/*.nii.gz", "maps/*.png"):
+    for pattern in (
+        "predictions.tsv",
+        "regions.tsv",
+        "report.html",
+        "maps/*.nii.gz",
+        "figures/*.svg",
+    ):
         assert list(Path("results").glob(pattern))
+    assert len([path for path in Path("results").rglob("*") if path.is_file()]) < 40
 
 
 def test_label_real_visits_and_use_them(nimdtl, real_data):
@@ -105,7 +112,7 @@ def test_a_stopped_evaluation_resumes(nimdtl, study, no_pictures, scans_read, mo
     assert len(saved) == len(set(saved)) > 2
     assert "earlier results" in nimdtl(f"{QUICK} --gm gm", status=1)
     resumed = read("out/predictions.tsv")
-    shutil.rmtree("out/cache")
+    assert not list(Path("out").glob("*cache*"))
     nimdtl(f"{QUICK} --gm gm --overwrite")
     pd.testing.assert_frame_equal(read("out/predictions.tsv"), resumed)
 

@@ -38,7 +38,7 @@ def test_each_help_has_an_example_that_parses(nimdtl, command):
         ("evaluate gm --gm gm --out out", 1, "gm: Is a directory"),
         ("evaluate participants.tsv --out out", 1, "Give scans"),
         ("evaluate participants.tsv --gm vbm/*.nii --out out", 1, "No file matches 'vbm/*.nii'"),
-        ("evaluate participants.tsv --gm fdg --out out", 1, "by its name it holds fdg"),
+        ("evaluate participants.tsv --gm fdg --out out", 1, "was given as gm"),
         ("evaluate participants.tsv --gm gm --out out", 1, "target"),
         (f"evaluate {TASK} --diagnosis DX", 1, "has no column 'DX'"),
         (f"evaluate {TASK} --target sMCI FTD", 1, "no row has the diagnosis 'FTD'"),
@@ -90,5 +90,5 @@ def test_a_failure_while_writing_keeps_the_earlier_result(
 
 @pytest.mark.parametrize("command", ["evaluate", "fit"])
 def test_help_lists_the_default_models(nimdtl, command):
-    listing = nimdtl(f"{command} --help").partition("\nmodels:\n")[2].partition("\nThe ")[0]
+    listing = nimdtl(f"{command} --help").partition("\nmodels:\n")[2].partition("\nWith ")[0]
     assert {line.split()[0] for line in listing.splitlines()} == {*DEFAULT_MODELS, "signature"}

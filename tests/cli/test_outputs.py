@@ -30,7 +30,7 @@ with (
     results_folder("out", overwrite=False) as outputs,
     single_output("model", overwrite=False, inputs=[]),
     atomic_path("model") as model,
-    atomic_path("out/cache/folds/a.npz") as fold,
+    atomic_path("out/.nimdtl-cache/folds/a.npz") as fold,
 ):
     for draft in (outputs.drafts / "predictions.tsv", model, fold):
         draft.write_text("half")
@@ -138,7 +138,7 @@ def test_a_drive_without_locks_is_named(nimdtl, study, monkeypatch):
 
 def test_the_next_run_clears_what_a_killed_one_left(nimdtl, study, no_pictures):
     assert subprocess.run([sys.executable, "-c", KILLED]).returncode == 9
-    assert len(hidden()) == 6
+    assert len(hidden()) == 7
     nimdtl(TABLES)
     nimdtl(f"fit {TASK} --features volumes.tsv --out model")
     assert hidden() == {str(Path("out/.nimdtl-files.json"))}

@@ -24,6 +24,10 @@ def simulated(seed=0, n=25, **roles):
     return read_cohort(labels, features=study.X, **TIMED, **roles), labels
 
 
+def followed(cohort):
+    return (cohort.y == "MCI") & (cohort.times["months"] > 0)
+
+
 @pytest.fixture(scope="module")
 def cohort():
     return simulated()[0]
@@ -37,13 +41,13 @@ def test_each_fold_is_the_model_of_everyone_else(cohort):
     expected = model.predict_risk(cohort.X.iloc[tested["row"]], 30)
     assert tested["probability_30"].to_numpy() == pytest.approx(expected, abs=1e-9)
     assert set(result.predictions["diagnosis"]) == {"MCI"}
-    assert len(result.predictions) == 50
+    assert len(result.predictions) == followed(cohort).sum() < 50
 
 
 def test_an_external_cohort_gets_the_measures_of_one_test_set(cohort):
     other = simulated(seed=1)[0]
     result = compare(["stage", "signature"], cohort, external=other, months=[24])
-    rows, model = other.y == "MCI", StageTransferSurvival().fit(cohort.X, cohort.outcome)
+    rows, model = followed(other), StageTransferSurvival().fit(cohort.X, cohort.outcome)
     X, times = other.X[rows], other.times[rows]
     at = {24: model.predict_risk(X, 24)}
     expected = survival_metrics(times["months"], times["event"], model.predict(X), at)
@@ -79,9 +83,9 @@ def test_the_curves_count_those_at_risk_and_the_brain_adds_to_age():
     c_index = result.summary["c_index"]
     assert c_index["brain+clinical"] > c_index["clinical-only"] + 0.1
     groups = result.risk_groups.query("model == 'stage'").groupby("group")
-    assert groups["at_risk"].first().sum() == 80
+    assert groups["at_risk"].first().sum() == followed(cohort).sum()
     assert groups["converted"].max()["high"] > groups["converted"].max()["low"]
-    assert result.subgroups.query("model == 'stage'")["n_at_risk"].sum() == 80
+    assert result.subgroups.query("model == 'stage'")["n_at_risk"].sum() == followed(cohort).sum()
 
 
 @pytest.mark.parametrize(

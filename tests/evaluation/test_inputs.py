@@ -25,7 +25,7 @@ def test_each_scan_is_read_once_for_all_models_and_folds(scanned, monkeypatch, a
     cohort, table = scanned
     extract, read = GMMasker.extract, []
     monkeypatch.setattr(
-        GMMasker, "extract", lambda self, scans: read.extend(scans) or extract(self, scans)
+        GMMasker, "extract", lambda self, scans, *a: read.extend(scans) or extract(self, scans, *a)
     )
     models = {
         "decoder": StageTransferDecoder(),

@@ -100,10 +100,11 @@ def test_the_parts_are_what_their_names_say():
     assert without.settings["identical"] == {"confounds-only": "clinical-only"}
     assert "confounds-only" in without.comparisons["model_b"].tolist()
 
-    design = np.column_stack([scale(X[["score", "age"]]), pd.get_dummies(X["sex"])])
-    expected = LogisticRegression(class_weight="balanced", tol=1e-9).fit(design, Y).coef_[0]
+    design = np.column_stack([X[["score", "age"]], X["sex"] == "M"])
+    expected = LogisticRegression(tol=1e-9).fit(scale(design), Y).coef_[0]
+    expected[2] /= design[:, 2].std()
     weights = result.clinical_weights.set_index(["model", "column"])["weight"].sort_index()
-    found = weights["clinical-only"][["score", "age", "sex=F", "sex=M"]]
+    found = weights["clinical-only"][["score", "age", "sex=m"]]
     np.testing.assert_allclose(found, expected, atol=1e-4)
     assert weights["stage", "score"] < 0 < weights["brain+clinical", "brain score"]
 

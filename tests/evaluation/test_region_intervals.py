@@ -14,7 +14,7 @@ from nimdtl.evaluation._tables import cohort_effects
 def plain_effects(values, positive, people=None, site=None):
     table = pd.DataFrame(values)
     people = np.arange(len(table)) if people is None else people
-    return cohort_effects(table, positive, people, table[[]], site).to_numpy().T
+    return cohort_effects(table, positive, people, table[[]], site).to_numpy().T[:3]
 
 
 def test_the_effect_is_that_of_a_regression_on_each_persons_mean():
@@ -32,7 +32,7 @@ def test_the_effect_is_that_of_a_regression_on_each_persons_mean():
     effect, error = (one["ill[T.True]"] / fit.scale**0.5 for one in (fit.params, fit.HC2_se))
     half = 1.97 * np.sqrt(error**2 + effect**2 / (2 * fit.df_resid))
     assert found.loc["y", "cohort_effect"] == pytest.approx(effect)
-    np.testing.assert_allclose(found.loc["y"], effect + half * np.array([0, -1, 1]), atol=1e-3)
+    np.testing.assert_allclose(found.loc["y"][:3], effect + half * np.array([0, -1, 1]), atol=1e-3)
 
 
 @pytest.mark.parametrize(("n_ill", "n_well"), [(12, 12), (15, 100)])

@@ -52,7 +52,7 @@ def test_the_report_has_the_warnings_of_folds_even_when_ignored_or_resumed(n_job
     for _ in range(2):
         with warnings.catch_warnings(action="ignore"):
             result = compare([Noisy()], STUDY.X, STUDY.y, **settings)
-        assert result.notes == ["Warning: Odd: [id] in [file]"]
+        assert result.notes.count("Warning: Odd: [id] in [file]") == 1
     if n_jobs == 1:
         assert "Odd: [id] in [file]" in str(result.generate_report())
 

@@ -27,24 +27,18 @@ def with_test(result, difference, reach, p_adjusted):
 
 
 @pytest.mark.parametrize(
-    ("test", "headline"),
+    ("test", "verdict", "figures"),
     [
-        ((-0.1, 0.05, 0.01), "Transfer helped: AUC +0.10 (95% CI +0.05 to +0.15)."),
-        ((0.1, 0.05, 0.01), "Transfer hurt: AUC −0.10 (95% CI −0.15 to −0.05)."),
-        (
-            (-0.1, 0.09, 0.06),
-            "No clear evidence that transfer helped: AUC +0.10 (95% CI +0.01 to +0.19).",
-        ),
-        (
-            (-0.1, 0.2, 0.9),
-            "No clear evidence that transfer helped: AUC +0.10 (95% CI −0.10 to +0.30).",
-        ),
+        ((-0.1, 0.05, 0.01), "Transfer helped", "+0.10 (95% CI +0.05 to +0.15), p = 0.010"),
+        ((0.1, 0.05, 0.01), "Transfer hurt", "−0.10 (95% CI −0.15 to −0.05)"),
+        ((-0.1, 0.09, 0.06), "No clear evidence", "+0.10 (95% CI +0.01 to +0.19)"),
+        ((-0.002, 0.003, 0.9), "No clear evidence", "+0.002 (95% CI −0.001 to +0.005)"),
     ],
 )
-def test_transfer_is_judged_by_the_corrected_test(result, test, headline):
-    finding = findings(with_test(result, *test))[1]
-    assert finding.headline == headline
-    assert f"p = {p_value(test[2])}" in finding.detail
+def test_transfer_is_judged_by_the_corrected_test(result, test, verdict, figures):
+    headline = findings(with_test(result, *test))[1].headline
+    assert headline.startswith(verdict)
+    assert figures in headline
 
 
 @pytest.mark.parametrize(
@@ -78,23 +72,21 @@ def test_beating_a_baseline_that_is_below_chance_is_no_help(result):
 
 def test_the_best_model_neither_leads_nor_decides_on_transfer(result):
     summary = result.summary.assign(auc=[0.6, 0.61, 0.8])
-    for p_adjusted in (0.3, 0.01):
-        tests = result.comparisons.assign(auc_difference=-0.2, p_adjusted=[0.9, p_adjusted, 0.9])
-        first, transfer, *others = findings(replace(result, summary=summary, comparisons=tests))
-        assert "“target-only”" in first.headline
-        assert "pooled" not in transfer.detail
-        assert ("“pooled” outperforms “target-only”" in str(others)) == (p_adjusted < 0.05)
+    tests = result.comparisons.assign(auc_difference=-0.2, p_adjusted=[0.9, 0.01, 0.9])
+    opening = findings(replace(result, summary=summary, comparisons=tests))
+    assert "“target-only”" in opening[0].headline
+    assert "pooled" not in str(opening)
 
 
 @pytest.mark.parametrize(
     ("models", "words"),
     [
-        (["svm", "target-only", "stage"], "“target-only” learns from the target alone"),
-        (["stage", SVC()], "“SVC” learns from the target alone"),
+        (["svm", "target-only", "stage"], "“stage” against “target-only”"),
+        (["stage", SVC()], "“stage” against “SVC”"),
         (["stage", "pooled"], "Whether transfer helped was not tested"),
         (["lasso", make_pipeline(AnovaSelector(), SVC())], "Transfer was not tested"),
-        ({"a": make_pipeline(MDTFSSelector(), SVC()), "b": "svm"}, "“a” also learns"),
-        ({"stage": StageTransferClassifier(auxiliary=[]), "b": "pooled"}, "“b” also learns"),
+        ({"a": make_pipeline(MDTFSSelector(), SVC()), "b": "svm"}, "“a” against “b”"),
+        ({"stage": StageTransferClassifier(auxiliary=[]), "b": "pooled"}, "“b” against “stage”"),
     ],
 )
 def test_models_get_their_roles_from_their_settings(run, models, words):
@@ -104,32 +96,27 @@ def test_models_get_their_roles_from_their_settings(run, models, words):
 def test_transfer_is_not_credited_with_another_modality(cohort):
     X = cohort.X.set_axis([f"{kind}__{k}" for kind in ("gm", "fdg") for k in range(4)], axis=1)
     result = compare(["stage", "svm@gm", "pooled@gm"], X, cohort.y, target=cohort.target, cv=2)
-    assert findings(result)[1].detail.startswith("“pooled@gm” also learns")
+    assert findings(result)[1].detail.startswith("“pooled@gm” against “svm@gm”")
 
 
 def test_two_diagnoses_leave_only_the_signature_to_borrow(cohort):
     rows = cohort.y.isin(cohort.target)
     X, y = cohort.X[rows], cohort.y[rows].astype(str)
     detail = findings(compare(["stage", "target-only"], X, y, cv=2))[1].detail
-    assert "also learns from the published signature (AUC" in detail
+    assert "“stage” against" in detail
     unnamed = compare(["stage", "target-only"], X.to_numpy(), y.to_numpy(), cv=2)
     assert findings(unnamed)[1].headline == "There was nothing to transfer from."
 
 
-def test_the_opening_gives_the_added_value_the_signature_and_the_shares(run):
-    models = ["stage", "target-only", "signature"]
-    result = run(models, ["age", "icv"], confounds=["age"], clinical=["icv"])
-    auc = result.summary["auc"]
-    _, transfer, added, signature, shares = findings(result)
-    assert "This was the main comparison" in transfer.detail
-    gain = auc["brain+clinical"] - auc["clinical-only"]
-    assert added.headline.startswith(f"Imaging adds to icv and age: AUC +{gain:.2f}")
-    assert f"{auc['clinical-only']:.2f} without imaging" in added.detail
-    assert f"{auc['brain-only']:.2f} and {auc['signature']:.2f}" in signature.detail
-    assert "Neither model uses icv" in signature.detail
-    percent = list(map(int, re.findall(r"(\d+)%", shares.headline)))
-    assert sum(percent) == 100
-    assert percent == pytest.approx(100 * result.models["stage"][-1].shares_.to_numpy(), abs=1.5)
+def test_the_opening_gives_the_added_value_counted_from_chance_at_least(run):
+    result = run("stage", ["age", "icv"], confounds=["age"], clinical=["icv"])
+    both = result.summary.loc["brain+clinical", "auc"]
+    for baseline in (0.6, 0.4):
+        result.summary.loc["clinical-only", "auc"] = baseline
+        result.comparisons["auc_difference"] = both - baseline
+        added, gain = findings(result)[1], both - max(baseline, 0.5)
+        assert added.headline.startswith(f"Imaging adds to icv and age: AUC +{gain:.2f}")
+        assert f"{baseline:.2f} without imaging" in added.detail
 
 
 def test_a_signature_in_the_opposite_direction_is_named(cohort):
@@ -140,7 +127,6 @@ def test_a_signature_in_the_opposite_direction_is_named(cohort):
     assert "opposite direction" not in opening(cohort.X)
     mirrored = opening(2 * cohort.X.mean() - cohort.X)
     assert "signature points in the opposite direction" in mirrored
-    assert "makes the gain look larger" in mirrored
 
 
 def test_a_papers_set_leads_with_its_method(run):

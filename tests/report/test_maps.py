@@ -4,11 +4,11 @@ import nibabel
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
-from nimdtl.report._figures import write_figures
 
 from nimdtl import compare
 from nimdtl.atlases import load_atlas
 from nimdtl.report import write_maps
+from nimdtl.report._page import _saved
 
 
 @pytest.fixture(scope="module")
@@ -82,10 +82,9 @@ def test_measures_have_files_of_their_own_and_one_measure_keeps_the_plain_name(c
 @pytest.mark.parametrize(
     ("suffix", "editable"), [("svg", b">Cohort</text>"), ("pdf", b"FontFile2")]
 )
-def test_vector_figures_keep_their_text_and_repeat_exactly(tmp_path, suffix, editable):
+def test_vector_figures_keep_their_text_and_repeat_exactly(suffix, editable):
     figure = Figure()
     figure.subplots().set_title("Cohort")
-    write_figures({"one": figure, "two": figure}, tmp_path, suffix)
-    one, two = ((tmp_path / f"{name}.{suffix}").read_bytes() for name in ("one", "two"))
+    one, two = _saved(figure, suffix), _saved(figure, suffix)
     assert editable in one
     assert one == two

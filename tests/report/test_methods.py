@@ -1,5 +1,6 @@
 import re
 
+import numpy as np
 import pytest
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -7,6 +8,7 @@ from sklearn.svm import SVC
 
 from nimdtl import FDGMasker, GMMasker, MultimodalMasker, compare
 from nimdtl.baselines import SVMClassifier
+from nimdtl.cohort import read_cohort
 from nimdtl.datasets import make_cohort
 from nimdtl.report._methods import Methods
 
@@ -33,7 +35,7 @@ def test_an_external_cohort_is_counted_apart(run):
     other = make_cohort(15, n_regions=8, random_state=1)
     external = other.X.rename(index="x{}".format), other.y.to_numpy()
     text = text_of(run("pooled", external=external))
-    assert "The cohort had 160 people." in text
+    assert "The cohort had 160 people" in text
     assert "tested once on 30 people of another" in text
     assert "overlapping" not in text
 
@@ -55,7 +57,7 @@ def test_only_what_ran_is_cited_and_every_reference_is(run):
     text = " ".join(methods.paragraphs)
     assert set(map(int, re.findall(r"\[(\d+)\]", text))) == {*range(1, len(methods.references) + 1)}
     cited = [reference.split()[0].strip(",") for reference in methods.references]
-    assert cited == ["Johnson", "Cheng", "DeLong", "Holm", "Vickers", "Haufe", "Pedregosa"]
+    assert cited == ["Johnson", "Cheng", "DeLong", "Vickers", "Holm", "Haufe", "Pedregosa"]
     assert not re.search("ComBat|Holm|paired", text_of(run("svm")))
 
 
@@ -64,6 +66,20 @@ def test_maskers_are_described(scans):
     result = compare(
         "pooled", scans[["gm", "fdg"]], scans["diagnosis"], target=("NC", "AD"), masker=masker, cv=2
     )
-    assert re.search(
-        r"102 regions of the CerebrA atlas \[1\], as tissue volume.*; .*as SUVR", text_of(result)
-    )
+    text = text_of(result)
+    assert re.search(r"grey-matter volume in 102 regions of the CerebrA atlas \[1\]", text)
+    assert re.search(r"FDG-PET uptake in \d+ regions .*SUVR", text)
+
+
+def test_the_transformations_signature_and_exclusions_are_those_of_the_run():
+    study = make_cohort(20, modalities=("fdg", "amyloid"))
+    people = study.participants.assign(diagnosis=study.y.mask(np.arange(80) < 3))
+    cohort = read_cohort(people, diagnosis="diagnosis", features=study.X)
+    text = text_of(compare("stage", cohort, target=study.target, cv=2))
+    assert re.search(r"had 77 people.* 3 were excluded \(no diagnosis", text)
+    assert "logarithms of FDG-PET uptake and amyloid PET uptake" in text
+    assert re.search(r"For FDG-PET uptake, [^.]* overall level", text)
+    assert re.search("lower FDG-PET uptake in [^;]*precuneus.*higher amyloid PET uptake", text)
+    assert "before the run" not in text
+    plain = text_of(compare("stage", cohort, target=study.target, cv=2, signature=None))
+    assert "signature was" not in plain

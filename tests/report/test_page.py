@@ -1,13 +1,10 @@
 import html
-import json
 import re
-import shutil
-import subprocess
 from base64 import b64decode
-from threading import Timer
-from urllib.parse import unquote
+from xml.etree import ElementTree
 
 import matplotlib
+import numpy as np
 import pandas as pd
 import pytest
 from matplotlib import pyplot
@@ -16,49 +13,9 @@ from sklearn.svm import SVC
 
 from nimdtl import compare
 from nimdtl.cohort import read_cohort
+from nimdtl.plotting import Effects, layers_of
 
 MARKUP = "</script><b>$\\bad{$"
-
-# Run in the page once the viewer has started: it reads the viewer, then uses it as a person would.
-PROBE = """<script>
-const found = {errors: [], readouts: []};
-addEventListener("error", (event) => found.errors.push(event.message));
-addEventListener("unhandledrejection", (event) => found.errors.push(String(event.reason)));
-addEventListener("securitypolicyviolation", (event) => found.errors.push(event.blockedURI));
-addEventListener("DOMContentLoaded", () => {
-  const readout = document.getElementById("readout");
-  const watcher = new MutationObserver(() => {
-    watcher.disconnect();
-    const note = () => found.readouts.push(readout.textContent);
-    const canvas = document.querySelectorAll("canvas")[2];
-    note();
-    const pixels = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height).data;
-    found.blue = pixels.filter((red, k) => k % 4 === 0 && pixels[k + 2] > red + 50).length;
-    for (const [name, place] of [["model", 1], ["kind", 1], ["region", 0]]) {
-      const menu = document.querySelector(`select[name=${name}]`);
-      menu.selectedIndex = place;
-      menu.dispatchEvent(new Event("change"));
-    }
-    note();
-    const regions = document.querySelector("select[name=region]");
-    [...regions.options].find((option) => option.text === "Left Hippocampus").selected = true;
-    regions.dispatchEvent(new Event("change"));
-    for (const share of [0.33, 0.67]) {
-      const box = canvas.getBoundingClientRect();
-      const at = {clientX: box.left + share * box.width, clientY: box.top + box.height / 2};
-      canvas.dispatchEvent(new PointerEvent("pointerdown", {...at, buttons: 1}));
-      note();
-    }
-    Promise.all([...document.images].map((image) => image.decode())).then((images) => {
-      found.images = images.length;
-      found.bold = document.querySelectorAll("b").length;
-      found.requests = performance.getEntriesByType("resource").map((entry) => entry.name);
-      console.log("found " + btoa(encodeURIComponent(JSON.stringify(found))));
-    });
-  });
-  watcher.observe(readout, {childList: true});
-});
-</script>"""
 
 
 def words_of(report):
@@ -91,7 +48,6 @@ def test_the_page_states_the_results(result, report, cohort):
     assert "no scan 2 Each person, visit and file is listed in ledger.tsv" in words
     assert MARKUP in words
     assert "s2" not in words.split()
-    assert f"takes {result.models['stage'][-1].transfer_:.0%} of its score" in words
     for row in result.subgroups.query("model == 'stage'").itertuples():
         assert (
             f"{row.variable}: {row.level} {row.n_negative} {row.n_positive} {row.auc:.2f}" in words
@@ -103,38 +59,14 @@ def test_the_page_links_to_nothing_outside(report):
     assert not re.search(r"https?://|fetch\(|@import", str(report))
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
-def test_the_page_and_its_viewer_work_in_a_browser(result, report, tmp_path):
-    # The policy blocks any request, and tells the probe of it.
-    policy = (
-        "default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'unsafe-inline'"
-    )
-    head = f'<meta http-equiv="Content-Security-Policy" content="{policy}">{PROBE}</head>'
-    page = tmp_path / "report.html"
-    page.write_text(str(report).replace("</head>", head), encoding="utf-8")
-    command = ["chromium", "--headless", "--no-sandbox", "--disable-gpu", "--enable-logging=stderr"]
-    command += ["--disable-background-networking", f"--user-data-dir={tmp_path / 'profile'}"]
-    with subprocess.Popen([*command, page.as_uri()], stderr=subprocess.PIPE, text=True) as browser:
-        timer = Timer(120, browser.terminate)
-        timer.start()
-        message = next((line for line in browser.stderr if "CONSOLE" in line), "No message")
-        timer.cancel()
-        browser.terminate()
-    packed = re.search(r'"found (\S+)"', message)
-    assert packed, message
-    found = json.loads(unquote(b64decode(packed[1])))
-
-    assert (found["errors"], found["requests"], found["bold"]) == ([], [], 0)
-    assert found["images"] == str(report).count("<img ") > 9
-    assert found["blue"] > 100
-    regions = result.regions.set_index(["model", "region"])
-    for readout, model, kind in zip(
-        found["readouts"], result.models, ["pattern", "weight"], strict=False
-    ):
-        values = regions.loc[model, kind]
-        region = values.abs().idxmax()
-        assert readout == f"{region}: {kind} {values[region]:.3g}".replace(" -", " −")
-    assert [readout.split()[0] for readout in found["readouts"][2:]] == ["Left", "Right"]
+def test_the_page_is_short_and_its_figures_are_valid_and_untitled(report):
+    unfolded = re.sub(r"(?s)</summary>.*?</details>", "", str(report))
+    assert len(words_of(unfolded).split()) < 1500
+    assert "<b>" not in str(report)
+    images = re.findall(r'src="data:image/svg\+xml;base64,([^"]+)"', str(report))
+    assert len(images) == str(report).count("<img ") == 5
+    for image in images:
+        assert "sMCI vs pMCI" not in "".join(ElementTree.fromstring(b64decode(image)).itertext())
 
 
 def test_the_users_pyplot_is_left_alone(run):
@@ -163,7 +95,7 @@ def test_one_unnamed_column_and_a_model_that_learns_nothing(cohort):
 def test_clinical_scores_alone(cohort):
     X = cohort.X.iloc[:, :1].set_axis(["clinical__MMSE"], axis=1)
     words = words_of(compare("svm", X, cohort.y, target=cohort.target, cv=2).generate_report())
-    assert "The features were MMSE (clinical)." in words
+    assert "were the clinical measures MMSE." in words
     assert "Regions" not in words
 
 
@@ -174,10 +106,12 @@ def test_freesurfer_volumes_are_painted_where_they_match(real_data):
     )
     result = compare("stage", cohort.X, cohort.y, target=(0, 0.5), cv=3, ledger=cohort.ledger)
     page = str(result.generate_report())
-    viewer = json.loads(re.search(r'id="viewer-data">(.*?)</script>', page)[1])
-    pattern = dict(zip(viewer["grids"][0]["names"], viewer["maps"][0]["values"], strict=True))
+    [layer] = layers_of(Effects.of(result)).values()
+    image, names = layer.map("pattern").paint().get_fdata(), layer.atlas.lut.set_index("name")
+    labels = np.asarray(layer.atlas.labels_img.dataobj)
+    pattern = {name: image[labels == label][0] for name, label in names["index"].items()}
     assert pattern["Left Hippocampus"] < -0.3 < 0.2 < pattern["Left Inferior Lateral Ventricle"]
-    assert pattern["Left Precuneus"] is None
-    assert re.search(r"(?s)not in any map \(\d+\).*Left-Cerebral-Cortex VOLUME", page)
+    assert pattern["Left Precuneus"] == 0
+    assert re.search(r"Not in any map: .*Left-Cerebral-Cortex VOLUME", page)
     assert "distinguishes CDR 0.5 from CDR 0 better than chance" in words_of(page)
     assert "not in the participants table 215" in words_of(page)

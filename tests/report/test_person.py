@@ -24,6 +24,7 @@ from nimdtl.cli import main
 from nimdtl.cohort import label_progression, read_cohort
 from nimdtl.confounds import adjusted
 from nimdtl.datasets import make_cohort, make_visits, write_scans
+from nimdtl.decoding import region_contributions
 from nimdtl.report._person import page_names
 from nimdtl.report._person_parts import describe_columns
 from nimdtl.workflows import fit_cohort, predict_cohort
@@ -74,8 +75,10 @@ def test_a_page_says_what_the_model_says(model, study, people, tmp_path):
     z = z_scores(model, row)
     pd.testing.assert_frame_equal(table_of(tmp_path / "z_scores.tsv"), z, check_index_type=False)
     share = min(norm.sf(z.loc["P1", name]), 0.99)
-    assert f"left hippocampus smaller than {share:.0%} of controls" in page
-    assert float(re.search(r"left hippocampus smaller than average × (\S+)", page)[1]) > 1
+    assert f"left hippocampus {row[name].item():.4g} smaller than {share:.0%} of controls" in page
+    effects = region_contributions(model, row).filter(like="Hippocampus").to_numpy().sum()
+    assert re.search(rf"hippocampus volume, both sides .{{20}} × {np.exp(effects):.2f}", page)
+    assert "age, sex were removed from the regions, and not used" in page
     assert "Adjusted for: age, sex. Not adjusted for: head size." in page
     assert "For research only" in page
     assert re.findall('(?:src|href)="(.{5})', (tmp_path / "P1.html").read_text()) == ["data:"] * 2
@@ -91,7 +94,7 @@ def test_clinical_drivers_have_their_values(study, tmp_path):
     model, _ = fit_cohort(cohort, target=study.target)
     predict_cohort(model, table[:1].assign(MMSE=21, APOE="none"), features=study.X, pages=tmp_path)
     page = text_of(tmp_path / f"{table.index[0]}.html")
-    assert float(re.search(r"MMSE 21, lower than average × (\S+)", page)[1]) > 1
+    assert float(re.search(r"MMSE 21 × (\S+)", page)[1]) > 1
     assert "MMSE: 21 · APOE: none" in page
     assert float(re.search(r"APOE none × (\S+)", page)[1]) < 1
 
@@ -103,8 +106,8 @@ def test_an_ill_person_stands_above_the_controls_whichever_class_sorts_last(tmp_
         model = StageTransferClassifier(target).fit(study.X, study.y)
         predict_cohort(model, features=ill, pages=tmp_path, overwrite=True)
         page = text_of(tmp_path / "P1.html")
-        assert "NC (40 people) over 99%" in page
-        assert 30 < int(re.search(r"AD \(40 people\) (\d+)%", page)[1]) < 70
+        assert "NC (40) over 99%" in page
+        assert 30 < int(re.search(r"AD \(40\) (\d+)%", page)[1]) < 70
         assert "Not adjusted for: age, sex, head size" in page
 
 
@@ -115,7 +118,7 @@ def test_a_refused_row_has_its_cause_and_no_number_and_gaps_are_named(model, peo
     cause = write(model, rows, tmp_path)["refused"].iloc[0]
     refused, kept = (text_of(tmp_path / f"{name}.html") for name in rows.index)
     assert cause in refused
-    assert not re.search(r"\d", refused.replace(cause, "").replace(rows.index[0], ""))
+    assert "%" not in refused.replace(cause, "")
     assert table_of(tmp_path / "z_scores.tsv").iloc[0].isna().all()
     assert "1 of the model's 14 values was missing" in kept
     assert "taken as the training average: age" in kept
@@ -143,11 +146,10 @@ def test_ids_and_labels_stay_text(tmp_path):
 
 def test_file_names_are_safe_and_distinct_in_any_case():
     ids = ["ab", "AB", "a/b", "a-b", "a b", "..", "", "nul", "x" * 300, "x" * 301, "甲", "乙"]
-    visits = pd.MultiIndex.from_tuples([("a_b", "c"), ("a", "b_c"), ("a", "m06")])
-    names = page_names(pd.Index(ids)) + page_names(visits)
+    names = list(page_names(pd.Index(ids)).values())
     assert len({name.lower() for name in names}) == len(names)
     assert all(re.fullmatch(r"\w[\w~-]{0,99}\.html", name, re.ASCII) for name in names)
-    assert [name for name in names if "~" not in name] == ["a-b.html", "a_m06.html"]
+    assert [name for name in names if "~" not in name] == ["a-b.html"]
 
 
 @pytest.mark.parametrize(
@@ -231,13 +233,32 @@ def test_a_model_of_time_gives_a_curve(study, tmp_path):
     assert f"converted before month {first:.3g}" in text_of(page)
 
 
+def test_visits_share_a_page_and_one_with_dementia_gets_no_risk(real_data, tmp_path):
+    visits = real_data / "oasis2" / "oasis_longitudinal.csv"
+    volumes = visits.with_name("oasis_longitudinal_hippocampus.csv")
+    timed = {"diagnosis": "baseline", "at_risk": "MCI", "time": "months", "event": "progressed"}
+    cohort = read_cohort(label_progression(visits), features=volumes, confounds=["Age"], **timed)
+    rows = pd.read_csv(visits).query("`Subject ID` in ['OAS2_0014', 'OAS2_0018']")
+    rows["EXAMDATE"] = pd.Timestamp("2001-01-01") + pd.to_timedelta(rows["MR Delay"], "D")
+    predict_cohort(fit_cohort(cohort)[0], rows, features=volumes, pages=tmp_path)
+    demented, converter = (text_of(path) for path in sorted(tmp_path.glob("*.html")))
+    assert rows["CDR"].tolist() == [0.5, 1, 0, 0, 0.5]
+    assert table_of(tmp_path / "pages.tsv")["probability_24"].isna().tolist() == [0, 1, 0, 0, 0]
+    assert "No probability is given" in demented
+    assert "2002-05-20" in demented
+    assert "converting from MCI to dementia" in converter
+    assert "not used" not in converter
+    z = table_of(tmp_path / "z_scores.tsv").loc["OAS2_0018", "LeftHippoVol"]
+    assert " ".join(map("{:+.1f}".format, z)).replace("-", "−") in converter
+
+
 def test_coded_diagnoses_are_named_after_their_column(study, tmp_path):
     table = pd.DataFrame({"CDR": study.y.map({"NC": 0, "sMCI": 0, "pMCI": 0.5, "AD": 1})})
     model, _ = fit_cohort(read_cohort(table, diagnosis="CDR", features=study.X), target=(0, 0.5))
     predict_cohort(model, features=study.X[:1], pages=tmp_path)
     page = text_of(tmp_path / f"{study.X.index[0]}.html")
     assert "Probability of CDR 0.5 rather than CDR 0" in page
-    assert "CDR 1 (60 people)" in page
+    assert "CDR 1 (60)" in page
     assert "class " not in page
 
 
@@ -264,6 +285,7 @@ def test_scans_get_a_picture_for_each_modality_and_a_bad_one_a_page(tmp_path):
     Path(scans["gm"].iloc[1]).write_bytes(b"broken")
     predict_cohort(model, scans[["age"]][:2], pages=tmp_path / "pages", **folders)
     good, bad = (tmp_path / "pages" / f"{name}.html" for name in scans.index[:2])
-    assert good.read_text("utf-8").count("<img") == 2
-    assert re.search(r"grey matter volume (\d+) of \1 .* FDG uptake (\d+) of \2", text_of(good))
+    assert good.read_text("utf-8").count("<img") == 4
+    assert text_of(good).count("The person's own") == 2
+    assert re.search(r"grey matter volume (\d+) of \1 .* FDG-PET uptake (\d+) of \2", text_of(good))
     assert "No result bad gm scan" in text_of(bad)

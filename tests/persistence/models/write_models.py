@@ -18,7 +18,7 @@ from nimdtl.adaptation import norms_of, z_scores
 from nimdtl.baselines import MKLClassifier, SVMClassifier, make_model
 from nimdtl.confounds import adjusted
 from nimdtl.datasets import make_cohort
-from nimdtl.decoding import RegionDecoder, SurvivalDecoder
+from nimdtl.decoding import NormativeDecoder, RegionDecoder, SurvivalDecoder
 from nimdtl.feature_selection import AnovaSelector, MDTFSSelector, RMLTFLSelector
 from nimdtl.maskers import Making
 from nimdtl.persistence import FORMAT_VERSION
@@ -63,9 +63,12 @@ def answers(model):
     named = hasattr(model, "feature_names_in_")
     X = rows[input_names(model)] if named else rows.filter(like="__").to_numpy()
     has_classes = hasattr(model, "classes_")
-    found["probabilities"] = (
-        model.predict_proba(X) if has_classes else model.predict_risk(X, [9, 30])
-    )
+    if has_classes:
+        found["probabilities"] = model.predict_proba(X)
+    elif hasattr(model, "predict_risk"):
+        found["probabilities"] = model.predict_risk(X, [9, 30])
+    else:
+        found["scores"] = model.decision_function(X)
     if norms_of(model) is not None:
         found["z_scores"] = z_scores(model, X).fillna(0)
     if has_classes:
@@ -139,6 +142,12 @@ def fitted_models(X, y, table, target):
     yield "survival-target-only", decoder.fit_table(masker, X, times)
     published = make_model("signature", at_risk=at_risk, signature={X.columns[0]: -1})
     yield "survival-signature", published.fit(X, times)
+
+    named = table.rename(columns=ROLES)
+    yield "brain+clinical", make_model("brain+clinical", target).fit(named, y)
+    yield "survival-clinical", make_model("brain+clinical", at_risk=at_risk).fit(named, times)
+    norms = make_model("norms", signature={X.columns[0]: -1})
+    yield "norms", NormativeDecoder(masker, norms).fit_table(masker, X, y)
 
 
 def stored_answers():
