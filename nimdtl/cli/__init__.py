@@ -16,6 +16,7 @@ from importlib import import_module
 from typing import Any, NoReturn
 
 import nimdtl
+from nimdtl.cli._options import add_flag
 
 COMMANDS = ("demo", "label", "preprocess", "extract", "evaluate", "fit", "adapt", "predict")
 
@@ -57,7 +58,7 @@ def build_parser() -> argparse.ArgumentParser:
             **style,
         )
         module.add_arguments(command)
-        command.add_argument("--traceback", action="store_true", help="show where an error arose")
+        add_flag(command.add_argument_group("errors"), "--traceback", "show where an error arose")
         command.set_defaults(run=module.run)
     return parser
 

@@ -53,7 +53,7 @@ def add_output(
     add_flag(parser, "--overwrite", "replace earlier results")
 
 
-def add_jobs(parser: argparse.ArgumentParser) -> None:
+def add_jobs(parser: Any) -> None:
     """Add --n-jobs and --quiet."""
     add_option(
         parser,

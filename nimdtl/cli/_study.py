@@ -47,21 +47,22 @@ def add_keys(group: Any) -> None:
     add_option(group, "--visit-column", "COLUMN", "the visits (default: found by name)")
 
 
-def add_diagnosis(group: Any) -> None:
+def add_diagnosis(parser: argparse.ArgumentParser, group: Any) -> None:
     """Add --diagnosis and --labels-for."""
-    add_option(group, "--diagnosis", "COLUMN", "the diagnoses", default="diagnosis")
+    add_option(parser, "--diagnosis", "COLUMN", "the diagnoses", default="diagnosis")
     text = "whether the diagnoses, such as 0 and 1, apply to the baseline scan or to all scans"
     group.add_argument("--labels-for", choices=["baseline", "all"], help=text)
 
 
 def add_sources(parser: argparse.ArgumentParser, *, tables: bool = True) -> None:
     """Add the options that say where the scans and region tables are."""
-    group = parser.add_argument_group("data")
+    # Options of the parser itself come first in the help.
+    group = parser.add_argument_group("more on the data")
     for modality, text in SCANS.items():
-        add_list(group, f"--{modality}", "SCANS", text)
+        add_list(group if modality in ("wm", "csf") else parser, f"--{modality}", "SCANS", text)
     if tables:
         add_list(
-            group,
+            parser,
             "--features",
             "TABLE",
             "region tables or a FreeSurfer folder; name a measure as in thickness=a.tsv fdg=b.tsv",
@@ -120,10 +121,11 @@ def add_masking(parser: argparse.ArgumentParser) -> None:
 def add_task(parser: argparse.ArgumentParser) -> Any:
     """Add the participants table and what is to be learnt from it; return their group."""
     parser.add_argument("participants", help="a table with a row per person or per visit")
-    group = parser.add_argument_group("task")
-    add_diagnosis(group)
+    parser.usage = "%(prog)s participants --out PATH [options]"
+    group = parser.add_argument_group("more on the task")
+    add_diagnosis(parser, group)
     add_option(
-        group,
+        parser,
         "--target",
         ("NEGATIVE", "POSITIVE"),
         "the two diagnoses to distinguish; a comma joins several, as in NC sMCI,pMCI",
@@ -145,10 +147,10 @@ def add_task(parser: argparse.ArgumentParser) -> Any:
         help="the published signature (default: Alzheimer's, for numbers and its stages' names)",
     )
     add_list(group, "--exclude", "LABEL", "diagnoses to leave out")
-    add_list(group, "--confounds", "COLUMN", "regress these out of the regions, as in age sex icv")
-    add_list(group, "--clinical", "COLUMN", "add these scores to the features")
+    add_list(parser, "--confounds", "COLUMN", "regress these out of the regions, as in age sex icv")
+    add_list(parser, "--clinical", "COLUMN", "add these scores to the features")
     add_list(group, "--columns", "NAME", "the regions to use, as names or patterns like 'lh_*'")
-    add_option(group, "--site", "COLUMN", "remove the site's effect, by ComBat")
+    add_option(parser, "--site", "COLUMN", "remove the site's effect, by ComBat")
     timed = parser.add_argument_group("time to conversion, in place of --target")
     add_option(
         timed,
@@ -175,10 +177,11 @@ def add_months(group: Any, purpose: str) -> None:
 
 def add_running(parser: argparse.ArgumentParser) -> None:
     """Add the options that say where the work is done."""
-    add_jobs(parser)
     add_flag(parser, "--dry-run", "show how the study is read, and write nothing")
-    add_option(parser, "--scheduler", "ADDRESS", "work on this Dask cluster")
-    add_option(parser, "--cache", "FOLDER", "keep each scan's regions for other runs")
+    group = parser.add_argument_group("running")
+    add_jobs(group)
+    add_option(group, "--scheduler", "ADDRESS", "work on this Dask cluster")
+    add_option(group, "--cache", "FOLDER", "keep each scan's regions for other runs")
 
 
 def sources(args: argparse.Namespace, prefix: str = "") -> dict[str, Any]:

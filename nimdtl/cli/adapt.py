@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("participants", help="a table of the people of one site")
     add_output(parser, "the new model file")
     group = parser.add_argument_group("people")
-    _study.add_diagnosis(group)
+    _study.add_diagnosis(parser, group)
     which = group.add_mutually_exclusive_group()
     add_option(
         which,

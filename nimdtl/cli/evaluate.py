@@ -31,12 +31,6 @@ def _protocol(text: str) -> int | str:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = f"{_study.MODELS}\n\n{parser.epilog}"
     add_output(parser, "the folder to write")
-    parser.add_argument(
-        "--figure-format",
-        choices=("svg", "pdf"),
-        default="svg",
-        help="the format of the files in figures/ (default: svg)",
-    )
     _study.add_sources(parser)
     _study.add_task(parser)
     group = parser.add_argument_group("comparison")
@@ -69,6 +63,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     _study.add_months(group, "when to measure the AUC, Brier score and calibration")
     add_seed(group)
+    text = "the format of the files in figures/"
+    add_option(group, "--figure-format", None, text, choices=("svg", "pdf"), default="svg")
     group = parser.add_argument_group("external cohort, tested once in place of --cv")
     add_option(group, "--external", "TABLE", "its participants, with the same columns")
     for name in (*_study.SCANS, "features"):
