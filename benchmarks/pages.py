@@ -13,8 +13,6 @@ from nimdtl.confounds import adjusted
 from nimdtl.datasets import make_cohort
 from nimdtl.workflows import predict_cohort
 
-STUDIES, NEW_PEOPLE, MONTH = 40, 4000, 36
-SIZES = [(100, 5, 5, 100), (100, 20, 20, 100), (226, 228, 167, 186), (0, 60, 60, 0)]
 CONFOUNDS = ["age", "sex", "icv"]
 
 
@@ -34,7 +32,7 @@ def timing() -> None:
         each = (time.process_time() - start) / len(new.X)
         pages = [path.read_text("utf-8") for path in Path(folder).glob("*.html")]
     assert [page.count("<img") for page in pages] == [2] * len(new.X)
-    print(f"| Grey matter and FDG | {each:.2f} | {np.mean(list(map(len, pages))) / 1e6:.1f} |")
+    print(f"| Grey matter and FDG | {each:.3f} | {np.mean(list(map(len, pages))) / 1e6:.2f} |")
 
 
 if __name__ == "__main__":
