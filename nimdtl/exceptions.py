@@ -42,6 +42,10 @@ class StudyDesignWarning(NimdtlWarning):
 class UnlikeTrainingError(ValueError):
     """Some rows are in other units, nearly empty, or of an unknown site.
 
+    A row is in other units if most regions of a measure are under half or over twice their typical
+    value (five times, for fluid, amyloid, tau and unknown measures), or if two are a thousandfold
+    off. One region that is 30 times off is only taken as missing.
+
     Parameters
     ----------
     message : str

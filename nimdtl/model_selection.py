@@ -26,6 +26,7 @@ from nimdtl._features import (
     plain_score,
     positive_class,
 )
+from nimdtl._utils.feature_names import SITE, modality_of
 from nimdtl._utils.parameters import check_choice
 from nimdtl._utils.types import Floats
 from nimdtl.base import (
@@ -128,7 +129,8 @@ class TargetKFold(BaseCrossValidator):
         target = resolve_target(y, None if self.target is None else Contrast.parse(self.target))
         signs = target.signs(y)
         person = person_codes(people_of(X, groups, y), signs.size)
-        person = find_look_alikes(measurements(X)).join(person)
+        sites = (X[name] for name in getattr(X, "columns", ()) if modality_of(name) == SITE)
+        person = find_look_alikes(measurements(X), site=next(sites, None)).join(person)
         counts = count_people(signs, person)
         if min(counts) < self.n_splits:
             raise ValueError(

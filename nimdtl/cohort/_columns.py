@@ -36,6 +36,7 @@ from nimdtl.domains import (
     names_a_category,
     needs_checking,
     possible_range,
+    ranges_of,
     suspected_codes,
     suspected_labels,
 )
@@ -56,7 +57,7 @@ class ColumnReader:
     categorical: Sequence[str] = ()
     check_values: bool = True
     emptied: dict[str, Counter[str]] = field(default_factory=dict)
-    limited: dict[str, str] = field(default_factory=dict)
+    remarks: list[str] = field(default_factory=list)
 
     def require_among(self, columns: list[str]) -> None:
         """Refuse a categorical column that has no role."""
@@ -92,7 +93,7 @@ class ColumnReader:
             return self.site(table, column)
         cells = text_of(table, column)
         if beyond := cells.str.match(_LIMIT).sum():
-            self.limited[column] = f"{column} {beyond}"
+            self.remarks.append(f"Values of {column} beyond a limit, taken as the limit: {beyond}.")
             table = table.assign(**{column: cells.str.replace(_LIMIT, "", regex=True)})
         values = self._without_codes(table, column, to_numbers(table, [column])[column])
         if _key(column) in map(_key, self.categorical) or is_category(column, values):
@@ -100,6 +101,8 @@ class ColumnReader:
             self._empty(column, numbers, impossible_values(column, numbers))
             cells = pd.Series(numbers, values.index, object)
             return cells.map(cell_text, na_action="ignore").astype(object)
+        if not (ranges_of(column) or (values % 1 > 0).any()) and values.nunique() > 2:
+            self.remarks.append(f"Taken as numbers (for codes, give --categorical): {column}.")
         return values
 
     def regions(self, table: pd.DataFrame, columns: list[Any]) -> pd.DataFrame:
@@ -154,15 +157,11 @@ class ColumnReader:
         return pd.Series(values, table.index)
 
     def notes(self) -> list[str]:
-        """What was taken for missing, and for a limit."""
-        counts = (
-            f"{name} {cells.total()} ({some_of(cells, 3)})" for name, cells in self.emptied.items()
-        )
-        lines = {
-            "Codes, taken as missing": some_of(counts, 8),
-            "Values beyond a limit, taken as the limit": some_of(self.limited.values()),
-        }
-        return [f"{what}: {which}." for what, which in lines.items() if which]
+        """What was taken for missing, for a limit and for a quantity."""
+        counts = [f"{name} {n.total()} ({some_of(n, 3)})" for name, n in self.emptied.items()]
+        return (
+            [f"Codes, taken as missing: {some_of(counts, 8)}."] if counts else []
+        ) + self.remarks
 
     def _codes(self, column: Any, *, shared: bool = True) -> list[str]:
         """The codes that `missing` gives for this column alone and, if `shared`, for all."""

@@ -4,9 +4,9 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -59,10 +59,10 @@ _ADNI_PHASES = {
     "DXCHANGE": ((1, 7, 9), (2, 4, 8), (3, 5, 6)),
     "DXCURREN": (1, 2, 3),
 }
-_NACC_COLUMN = "NACCUDSD"
 _NACC_LABELS = (1, 3, 4)
 _NACC_OTHERS = ("2", "8")
 _CDR_COLUMNS = ("CDR", "CDGLOBAL", "CDRGLOB", "CDRGLOBAL", "CDRTOT")
+_SCALES = {simplify(name): _CDR_LABELS for name in _CDR_COLUMNS} | {"naccudsd": _NACC_LABELS}
 _MISSING_CODES = ("-1", "-4")
 _COURSE = re.compile(r"conver|progress(?!ive.*(?:aphasia|palsy))|stable|declin")
 _BARE_CODE = re.compile(r"-?\d+|[a-z]|yes|no|true|false")
@@ -79,8 +79,7 @@ def is_progression(label: str, column: str) -> bool:
 
 def is_bare_code(label: str, column: str) -> bool:
     """Tell whether a label, such as 0 or ``yes``, could mean a diagnosis or a progression."""
-    scales = map(simplify, (*_CDR_COLUMNS, _NACC_COLUMN, "DXCURREN", "DXCHANGE"))
-    return bool(_BARE_CODE.fullmatch(label)) and column not in scales
+    return bool(_BARE_CODE.fullmatch(label)) and column not in (*_SCALES, "dxcurren", "dxchange")
 
 
 def diagnosis_columns(
@@ -94,7 +93,7 @@ def diagnosis_columns(
         for usual, labels in _ADNI_PHASES.items()
         if (column := find_column(table, [usual]))
     }
-    usual = ["DX", *_ADNI_PHASES, _NACC_COLUMN, *_CDR_COLUMNS]
+    usual = ["DX", *_ADNI_PHASES, "NACCUDSD", *_CDR_COLUMNS]
     column = require_column(table, name) if name else find_column(table, usual)
     if column is None:
         raise ValueError(
@@ -108,9 +107,7 @@ def diagnosis_columns(
     if is_adni and column in phases:
         in_words = {c: _USUAL_LABELS for c in phases if not is_numeric(table, c)}
         return phases | in_words | ({column: stages} if stages else {})
-    known = dict.fromkeys(map(simplify, _CDR_COLUMNS), _CDR_LABELS)
-    by_name: dict[str, Any] = known | {simplify(_NACC_COLUMN): _NACC_LABELS}
-    return {column: stages or by_name.get(simplify(column), _USUAL_LABELS)}
+    return {column: stages or _SCALES.get(simplify(column), _USUAL_LABELS)}
 
 
 def describe_states(columns: dict[str, Sequence[Any]]) -> str:
@@ -179,9 +176,15 @@ def months_by_row(
     column = require_column(table, time) if time else find_column(table, usual)
     coded = pd.Series({row: visit_month(who.visit) for row, who in rows.items()}, dtype=float)
     parts = [part for name in DATE_PART_COLUMNS[-1] if (part := find_column(table, [name]))]
-    unit = unit or (column and _unit_of(table, column))
-    if column and unit == "code":
-        return text_of(table, column).map(visit_month).astype(float)
+    unit = unit or unit_named_by(column)
+    if column and unit in (None, "code"):
+        months = text_of(table, column).map(visit_month).astype(float)
+        if months.isna().all():
+            raise ValueError(
+                f"What does the column {column!r} hold? "
+                "Give `time_unit` (--time-unit) days, months, years or date."
+            )
+        return months
     if column and unit in MONTHS_PER_UNIT:
         months = to_numbers(table, [column])[column] * MONTHS_PER_UNIT[unit]
     elif column or len(parts) == 3:
@@ -221,17 +224,6 @@ def unit_named_by(column: Any) -> str | None:
     return "date" if "date" in name else next(iter(named), None)
 
 
-def _unit_of(table: pd.DataFrame, column: str) -> str:
-    if unit := unit_named_by(column):
-        return unit
-    if text_of(table, column).map(visit_month).notna().any():
-        return "code"
-    raise ValueError(
-        f"What does the column {column!r} hold? "
-        "Give `time_unit` (--time-unit) days, months, years or date."
-    )
-
-
 # What `label_progression` adds. No model may use any of them except `baseline`.
 LABEL_COLUMNS = (
     *("progression", "reason", "months_to_dementia", "months_followed"),
@@ -241,8 +233,7 @@ LABEL_COLUMNS = (
 _NORMAL, _MCI, _DEMENTIA = range(3)
 
 
-@dataclass(frozen=True)
-class _Assessment:
+class _Assessment(NamedTuple):
     row: Any
     name: str
     month: float

@@ -15,7 +15,6 @@ from nimdtl._utils.feature_names import (
     ROLES,
     TABLE,
     feature_name,
-    modality_of,
     some_of,
     split_feature,
     without_modality,
@@ -87,6 +86,8 @@ class Assembly:
         self.scan_columns: dict[str, str] = {}
         self.regions: dict[tuple[str, int], RegionTable] = {}
         self.preprocessed: dict[str, pd.DataFrame] = {}
+        self.making: dict[str, Making] = {}
+        self.measures: dict[str, str] = {}
         self.sources: list[Any] = []
         self.visits: list[Visit] = []
         self.files = [Path(participants)] if isinstance(participants, str | os.PathLike) else []
@@ -118,9 +119,11 @@ class Assembly:
             if not isinstance(files, pd.DataFrame):
                 files = region_files(files, self.ledger)
                 self.files += files
-            tables = read_region_tables(
-                files, modality, self.known, keys, reserved, columns, self.ledger
+            prefix = "" if not self.sources and set(named) == {TABLE} else modality
+            tables, making, measures = read_region_tables(
+                files, prefix, self.known, keys, reserved, columns, self.ledger
             )
+            self.making, self.measures = self.making | making, self.measures | measures
             self.regions |= {(modality, part): table for part, table in enumerate(tables)}
         self.sources += self.regions
         if columns and self.reader.check_values:
@@ -168,7 +171,6 @@ class Assembly:
     ) -> Cohort:
         index, groups = index_and_people(self.visits, self.table, site, distinct_ids, self.ledger)
         scans, volumes = pd.DataFrame(index=index), pd.DataFrame(index=index)
-        making = self._making_of_tables()
         sites = self._column(site, self.reader.site) if site else [None] * len(index)
         for source in self.sources:
             items = [visit.items.get(source) for visit in self.visits]
@@ -178,7 +180,7 @@ class Assembly:
             paths, places = zip(
                 *(item.value if item else (None, None) for item in items), strict=True
             )
-            making[source] = making_of(paths, source, self.known, sites)
+            self.making[source] = making_of(paths, source, self.known, sites)
             scans[source] = pd.Series([path and str(path) for path in paths], index, dtype=object)
             if any(place is not None for place in places):
                 volumes[source] = pd.array(places, "Int64")
@@ -203,13 +205,8 @@ class Assembly:
             confounds=confounds,
             site=site,
             clinical=list(scores),
-            making=making,
-            measures={
-                feature: table.measures[name]
-                for source, table in self.regions.items()
-                for name, feature in table.features(self._prefix(source)).items()
-                if name in table.measures
-            },
+            making=self.making,
+            measures=self.measures,
             follow_up=stated_follow_up(self.table, diagnosis, [v.row for v in self.visits], index),
             participants=self.table.reindex([v.row for v in self.visits]).set_axis(index),
             volumes=volumes,
@@ -267,21 +264,10 @@ class Assembly:
         )
         return values.reindex(rows).to_numpy()
 
-    def _prefix(self, source: Any) -> str:
-        return "" if set(map(_name, self.sources)) == {TABLE} else _name(source)
-
-    def _making_of_tables(self) -> dict[str, Making]:
-        """The tables' processing records, keyed by the modality prefix that the features get."""
-        found: dict[str, Making] = {}
-        for source, table in self.regions.items():
-            prefix = "" if any(map(modality_of, table.names)) else self._prefix(source)
-            found |= {prefix or modality: making for modality, making in table.making.items()}
-        return found
-
     def _region_values(self, index: pd.Index) -> pd.DataFrame:
         found = [pd.DataFrame(index=index)]
         for source, table in self.regions.items():
-            rows, names = self._rows_in(source), table.features(self._prefix(source))
+            rows, names = self._rows_in(source), table.names
             numbers = self.reader.regions(_only(table.cells, rows), list(names))
             found.append(numbers.reindex(rows).rename(columns=names).set_axis(index))
         return pd.concat(found, axis=1).rename_axis(columns=None)
@@ -382,6 +368,13 @@ def read_cohort(
     -------
     Cohort
         A row per visit, and a ledger of who was left out.
+
+    Notes
+    -----
+    A table may have 500 MB. Unknown names are taken for an atlas if ten or more of them form left
+    and right pairs. A feature is taken for a copy of the diagnosis if two diagnoses of 15 rows
+    differ in it by 25 standard deviations, or by 2.5 for an unknown name among known regions. A
+    column of which over a tenth does not fit its name, such as z-scores of age, has no known range.
 
     Examples
     --------

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from itertools import chain
@@ -30,7 +30,7 @@ from nimdtl._records import (
     with_time,
 )
 from nimdtl._utils.feature_names import ROLES, feature_name, modality_of, some_of
-from nimdtl._utils.modalities import MODALITY_OF_TRACER, usual_name
+from nimdtl._utils.modalities import MODALITY_OF_TRACER, TRACERS, usual_name
 from nimdtl._utils.sidecars import record_beside
 from nimdtl.atlases import current_name, parse_region, respellings, split_side
 from nimdtl.cohort._layouts import Files, expand
@@ -195,19 +195,19 @@ def measures_in_files(tables: list[pd.DataFrame]) -> dict[str, str]:
     return found
 
 
+def _any_known(people: Iterable[Identity], known: Collection[str]) -> bool:
+    return not set(map(person_key, known)).isdisjoint(person_key(who.person) for who in people)
+
+
 def _named_by_paths(
     tables: list[pd.DataFrame], keys: Sequence[str | None], known: Collection[str]
 ) -> list[pd.DataFrame]:
-    """Identify the files of one scan each as scans are, unless their own ids find more people."""
-
-    def count(people: list[Identity]) -> int:
-        return len({person_key(who.person) for who in people} & set(map(person_key, known)))
-
+    """Identify the files of one scan each as scans are, if their own ids name nobody."""
     singles = {source_of(cells): cells for cells in tables if len(cells) == 1}
     columns = [next(iter(id_columns(cells, keys[0])), None) for cells in singles.values()]
     own = [text_of(*one).item() for one in zip(singles.values(), columns, strict=True)]
-    found = identify_files(list(singles), known)
-    is_better = count(found) > count(identify_files(list(filter(None, own)), known))
+    found, named = (identify_files(list(filter(None, names)), known) for names in (singles, own))
+    is_better = _any_known(found, known) and not _any_known(named, known)
     for (source, cells), column, who in zip(singles.items(), columns, found, strict=True):
         if is_better or column is None:
             has_visits = find_column(cells, filter(None, [keys[1], *VISIT_COLUMNS]))
@@ -216,13 +216,8 @@ def _named_by_paths(
     return [singles.get(source_of(cells), cells) for cells in tables]
 
 
-def _as_rows(cells: pd.DataFrame) -> pd.DataFrame:
-    """Turn one of Clinica's files of one scan, which have a row per region, into a row."""
-    is_long = find_column(cells, ["label_name"])
-    return _row(_clinica_values(cells), source_of(cells)) if is_long else cells
-
-
 def _clinica_values(cells: pd.DataFrame) -> dict[str, str]:
+    """Read one of Clinica's files of one scan, which have a row per region."""
     column = find_column(cells, ["mean_scalar", "label_value"])
     labels = present_text(cells, require_column(cells, "label_name"))
     names, values = labels.tolist(), text_of(cells, column)[labels.index].tolist()
@@ -336,37 +331,33 @@ _CLINICA_COLUMN = re.compile(r".*_ROI-(.+?)(?:_intensity)?")
 
 @dataclass(eq=False)
 class RegionTable:
-    """A table of text, who each of its rows is about, and which of its columns are features."""
+    """A table of text, who each of its rows is about, and the feature in each chosen column."""
 
     cells: pd.DataFrame
     rows: dict[Any, Identity]
     names: dict[str, str]
     unused: list[str]
-    making: dict[str, Making]
-    measures: dict[str, str]
-
-    def features(self, modality: str) -> dict[str, str]:
-        """Each chosen column's name in the cohort."""
-        names = self.names.items()
-        return {own: n if modality_of(n) else feature_name(modality, n) for own, n in names}
 
 
 def read_region_tables(
     tables: list[Path] | pd.DataFrame,
-    modality: str,
+    prefix: str,
     known: Collection[str],
     keys: tuple[str | None, str | None],
     reserved: Collection[str],
     columns: Sequence[str] | None,
     ledger: Ledger,
-) -> list[RegionTable]:
-    """Read a modality's files and sheets. Those that share a feature are one table, in parts."""
+) -> tuple[list[RegionTable], dict[str, Making], dict[str, str]]:
+    """Read a modality's files and sheets. Those that share a feature are one table, in parts.
+
+    Also return the processing records by the features' prefix, and the measures that files state.
+    """
     spelt = [*reserved, *filter(None, keys)]
     if isinstance(tables, pd.DataFrame):
         given, making = [as_cells(tables)], {}
     else:
         read = [one for path in tables for one in _read_file(path, keys, columns or (), ledger)]
-        given = _named_by_paths(list(map(_as_rows, read)), keys, known)
+        given = _named_by_paths(read, keys, known)
         given, making = _told_apart(with_visits(given, keys[1]), spelt), making_of_tables(given)
     measures, alike = measures_in_files(given), defaultdict(list)
     for cells in given:
@@ -384,18 +375,20 @@ def read_region_tables(
         free = _measured(others, spelt)
         if columns is None:
             has_roles = any(simplify(n) in roles and not parse_region(n) for n in others)
-            free = [name for name in free if not _weights_uptake(name, modality)]
+            free = [name for name in free if not _weights_uptake(name, prefix)]
             chosen = choose_regions(cells, free, paired, _by_tool(parts[0]), has_roles)
         else:
             chosen = _asked_for(free, columns)
         unused = [name for name in others if name not in chosen]
         rows = add_scan_keys(cells, rows, ledger)
-        table = RegionTable(cells, rows, _region_names(chosen), unused, making, measures)
+        table = RegionTable(cells, rows, _feature_names(chosen, prefix), unused)
         for other in [one for one in found if one.names.keys() & table.names.keys()]:
             found.remove(other)
             table = _joined(other, table)
         found.append(table)
-    return found
+    names = {own: name for table in found for own, name in table.names.items()}
+    making = {key if any(map(modality_of, names)) else prefix or key: making[key] for key in making}
+    return found, making, {names[own]: measures[own] for own in names if own in measures}
 
 
 def _read_file(
@@ -404,8 +397,12 @@ def _read_file(
     def has_features(header: list[str], _: list[str]) -> bool:
         return any(map(is_region, header)) or bool(_asked_for(header, columns))
 
-    is_stats = path.suffix.lower() == ".stats" or _is_list_of_volumes(path.name)
-    return [_read_stats(path)] if is_stats else read_sheets(path, keys, ledger, has_features)
+    if path.suffix.lower() == ".stats" or _is_list_of_volumes(path.name):
+        return [_read_stats(path)]
+    return [
+        _row(_clinica_values(one), source_of(one)) if find_column(one, ["label_name"]) else one
+        for one in read_sheets(path, keys, ledger, has_features)
+    ]
 
 
 def _joined(first: RegionTable, second: RegionTable) -> RegionTable:
@@ -443,7 +440,7 @@ def _require_aligned(cells: pd.DataFrame) -> None:
 def _weights_uptake(name: str, modality: str) -> bool:
     """PET tables, as UC Berkeley's, give each region's volume only to weight its uptake."""
     region = parse_region(name)
-    return modality in ("fdg", "amyloid", "tau") and bool(region and region.measure == "volume")
+    return modality in TRACERS and bool(region and region.measure == "volume")
 
 
 def _in_one_spelling(
@@ -464,11 +461,10 @@ def _match_names(
     ids: pd.Series, rows: dict[Any, Identity], known: Collection[str], ledger: Ledger
 ) -> dict[Any, Identity]:
     """If no id matches a participant, parse the ids as file names, which CAT12 lists."""
-    keys = {person_key(person) for person in known}
-    if not rows or not keys or any(person_key(who.person) in keys for who in rows.values()):
+    if not rows or not known or _any_known(rows.values(), known):
         return rows
     named = identify_files([text.replace("\\", "/") for text in ids[list(rows)]], known)
-    if any(person_key(who.person) in keys for who in named):
+    if _any_known(named, known):
         ledger.notes.append("A table's ids are read as the names of scans, which hold the ids.")
     return {
         row: replace(who, visit=who.visit or rows[row].visit)
@@ -514,7 +510,8 @@ def _short_name(column: str) -> str:
     return found[1] if found else column
 
 
-def _region_names(columns: list[str]) -> dict[str, str]:
-    """Shorten Clinica's columns to their regions, unless that makes two alike."""
+def _feature_names(columns: list[str], prefix: str) -> dict[str, str]:
+    """Add the prefix, and shorten Clinica's columns to their regions unless two become alike."""
     short = list(map(_short_name, columns))
-    return dict(zip(columns, short if len(set(short)) == len(short) else columns, strict=True))
+    names = zip(columns, short if len(set(short)) == len(short) else columns, strict=True)
+    return {own: name if modality_of(name) else feature_name(prefix, name) for own, name in names}

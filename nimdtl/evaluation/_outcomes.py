@@ -126,7 +126,7 @@ class BinaryOutcome:
         """The true classes and the people of these folds' predictions."""
         rows, fold = stack_folds(rows_by_fold)
         n_repeats = len(rows) / len(np.unique(rows))
-        return HeldOutSet(study.signs[rows] > 0, study.named[rows], fold, n_repeats, by_pairs)
+        return HeldOutSet(study.signs[rows] > 0, study.person[rows], fold, n_repeats, by_pairs)
 
     def truth(self, held_out: HeldOutSet) -> dict[str, Any]:
         """The columns of the predictions that say what happened."""
@@ -269,7 +269,7 @@ class ConversionOutcome:
     def held_out(self, study: Study, rows_by_fold: list[Rows], by_pairs: bool) -> CensoredSet:
         rows, fold = stack_folds(rows_by_fold)
         tested = (study.follow_up or self.follow_up).take(rows)
-        return CensoredSet(tested.months, tested.event, rows, study.named[rows], fold)
+        return CensoredSet(tested.months, tested.event, rows, study.person[rows], fold)
 
     def truth(self, held_out: CensoredSet) -> dict[str, Any]:
         return {"months": held_out.months, "event": held_out.event}

@@ -98,8 +98,8 @@ def test_a_file_of_one_scan_is_of_the_person_in_its_path(files, file, ids):
 
 
 def test_a_files_own_id_outranks_its_path(files):
-    files({"P1.csv": "id,CSF\nP2,1200\n", "P2.csv": "id,CSF\nP1,1100\n"})
-    assert values("*.csv") == {"CSF": [1100, 1200]}
+    files({"P1.csv": "id,CSF\nP2,1200\n", "P2.csv": "id,CSF\nP9,1100\n"})
+    assert read("*.csv").X["CSF"].to_dict() == {"P2": 1200}
 
 
 @pytest.mark.parametrize(
