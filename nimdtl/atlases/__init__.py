@@ -10,6 +10,7 @@ from nimdtl.atlases._anatomy import inferior_cerebellum as inferior_cerebellum
 from nimdtl.atlases._anatomy import load_pons as load_pons
 from nimdtl.atlases._anatomy import regions_by_overlap as regions_by_overlap
 from nimdtl.atlases._anatomy import shared_voxels as shared_voxels
+from nimdtl.atlases._atlas import in_order as in_order
 from nimdtl.atlases._atlas import pack as pack
 from nimdtl.atlases._load import label_table_beside as label_table_beside
 from nimdtl.atlases._vocabulary import current_name as current_name

@@ -21,6 +21,21 @@ def pack(positions: NDArray[np.uint16]) -> NDArray[np.uint8]:
     return np.frombuffer(zlib.compress(np.asarray(positions, "<u2").ravel("F").data, 3), np.uint8)
 
 
+def in_order(values: Any, names: list[str]) -> Floats:
+    """A value, or rows of values, for each of these regions. Those that a table omits get 0."""
+    if isinstance(values, Mapping):
+        values = pd.Series(values)
+    given = values.axes[-1] if isinstance(values, pd.Series | pd.DataFrame) else None
+    if given is not None and not isinstance(given, pd.RangeIndex):
+        if unknown := given.difference(names).tolist():
+            raise ValueError(f"There is no region named {unknown[:5]}; they are like {names[:3]}.")
+        values = values.reindex(names, axis=values.ndim - 1, fill_value=0)
+    values = np.asarray(values, float)
+    if values.ndim not in (1, 2) or values.shape[-1] != len(names):
+        raise ValueError(f"Expected a value for each of {len(names)} regions; got {values.shape}.")
+    return values
+
+
 @lru_cache(maxsize=2)
 def _unpack(atlas: "Atlas") -> NDArray[np.uint16]:
     raw = deflate.zlib_decompress(atlas.packed.tobytes(), 2 * int(np.prod(atlas.shape)))
@@ -117,24 +132,8 @@ class Atlas:
         Nifti1Image
             On the atlas's grid.
         """
-        if isinstance(values, Mapping):
-            values = pd.Series(values)
-        if isinstance(values, pd.Series | pd.DataFrame):
-            values = self._by_name(values)
-        values = np.asarray(values, np.float32)
-        if values.ndim not in (1, 2) or values.shape[-1] != len(self.ids):
-            raise ValueError(
-                f"Expected a value for each of {len(self.ids)} regions; got shape {values.shape}."
-            )
+        values = in_order(values, self.names).astype(np.float32)
         return self._image(np.insert(values, 0, 0, axis=-1))
-
-    def _by_name(self, values: pd.Series | pd.DataFrame) -> Any:
-        given = values.axes[-1]
-        if isinstance(given, pd.RangeIndex):
-            return values
-        if unknown := given.difference(self.regions).tolist():
-            raise ValueError(f"The atlas has no region named {unknown[:5]}; see `atlas.names`.")
-        return values.reindex(self.names, axis=values.ndim - 1, fill_value=0)
 
     def _image(self, by_position: NDArray[Any]) -> Nifti1Image:
         image = Nifti1Image(by_position[..., self.positions.T].T, self.affine.copy())

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from copy import copy
 from dataclasses import dataclass, field, replace
-from itertools import combinations
 from pathlib import Path
 from typing import Any, Self
 
@@ -87,19 +86,6 @@ def _without_skew(values: Floats) -> Floats:
     skewed = (high > 2 * low) & ~(values < 0).any(axis=0) & (high > 0)
     # The offset keeps the logarithm of a zero volume finite.
     return np.log(values + high / 10, out=values.copy(), where=skewed)
-
-
-def _refuse_shared_scans(scans: pd.DataFrame) -> None:
-    """A PET scan that states no tracer passes as any kind, so two modalities may have found it."""
-    for first, second in combinations(scans.filter(TRACERS), 2):
-        shared = [
-            path for path in scans[first][scans[first] == scans[second]] if isinstance(path, str)
-        ]
-        if shared:
-            raise ValueError(
-                f"{shared[0]} states no tracer, and was taken as both {first} and {second}. "
-                "Give each a folder or a glob of its own."
-            )
 
 
 def summary(cohort: Any) -> str:
@@ -443,9 +429,7 @@ class Cohort:
         masker = self.masker() if masker is None else masker
         if not hasattr(masker, "region_names_"):
             masker = for_models(copy(masker)).fit()
-        _refuse_shared_scans(self.scans)
-        sites = self.covariates[self.site].tolist() if self.site else [None] * len(self)
-        found = measure_scans(self.scans, self.volumes, self.making, masker, like, sites)
+        found = measure_scans(self, masker, like)
         causes = [cause for *_, cause in found.failures]
         if causes and not skip_bad:
             raise ValueError(

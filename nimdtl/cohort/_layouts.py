@@ -11,6 +11,8 @@ from itertools import compress
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from nimdtl._records import person_key
 from nimdtl._utils.files import PathLike, is_result_map
 from nimdtl._utils.images import IMAGE_SUFFIXES, is_image_name
@@ -173,6 +175,14 @@ def making_of(
     paths = list(filter(None, scans))
     makings = _makings(paths, modality, known)
     return check_makings(paths, makings, modality, list(compress(sites, scans)))
+
+
+def refuse_shared(scans: pd.DataFrame) -> None:
+    """A PET scan that states no tracer passes as any kind, so two modalities may have found it."""
+    paths = (path for kind in scans.filter(TRACERS) for path in scans[kind].dropna().unique())
+    for path, count in Counter(paths).items():
+        if count > 1:
+            raise ValueError(f"{path} was taken for two kinds of PET. Give each a glob of its own.")
 
 
 def _makings(paths: list[Path], modality: str, known: Collection[str]) -> list[Making]:

@@ -117,6 +117,12 @@ def refuse_displaced(cohort: Any, like: Mapping[str, Making]) -> None:
 # The measures that a record names in other words.
 _MEASURES = {"wm": "white matter", "csf": "fluid", "suvr": "fdg", "uptake": "fdg"}
 _MEASURES |= {modality: modality for modality in TRACERS}
+# What to tell the user of a measure that is not the default.
+_REMARKS = {
+    "relative volume": "their volumes are in mL at the template's head size, not the person's own",
+    "uptake": "their values were taken as they are",
+    "density": "each region's mean was taken, and not its volume",
+}
 
 
 class Measured(NamedTuple):
@@ -130,19 +136,12 @@ class Measured(NamedTuple):
     unusual: pd.DataFrame
 
 
-def measure_scans(
-    scans: pd.DataFrame,
-    volumes: pd.DataFrame,
-    stated: Mapping[str, Making],
-    masker: Any,
-    like: Mapping[str, Making] | None,
-    sites: list[Any],
-) -> Measured:
+def measure_scans(cohort: Any, masker: Any, like: Mapping[str, Making] | None) -> Measured:
     """Measure each modality. One that the masker reads but nobody has is NaN.
 
     For new scans, `like` is the processing record of the training scans.
     """
-    parts = parts_of(masker)
+    scans, volumes, parts = cohort.scans, cohort.volumes, parts_of(masker)
     if unread := [modality for modality in scans if modality not in parts]:
         raise ValueError(f"The model reads {some_of(parts)} scans, not {some_of(unread)} scans.")
     blocks, shares, failures, notes, made = [], [], [], [], {}
@@ -158,10 +157,10 @@ def measure_scans(
             continue
         volume = volumes[modality].iloc[rows].to_numpy(int) if modality in volumes else None
         training = None if like is None else like.get(modality, Making())
-        listed = scans[modality].iloc[rows].tolist()
-        found = _measure(part, listed, volume, training, [sites[row] for row in rows])
+        sites = cohort.covariates[cohort.site].to_numpy()[rows] if cohort.site else None
+        found = _measure(part, scans[modality].iloc[rows].tolist(), volume, training, sites)
         values[rows], coverage[rows], unusual[modality][rows], causes, making = found
-        made[modality] = making | stated[modality]
+        made[modality] = making | cohort.making[modality]
         if training is not None:
             refuse_other_making(modality, made[modality], training)
             odd = unusual[modality][unusual[modality] != ""]
@@ -170,7 +169,9 @@ def measure_scans(
                     f"Unusual {modality} scans, which were used: {odd.size}. Of the first, {odd[0]}"
                 )
                 warnings.warn(message, UnlikeTrainingWarning, stacklevel=2)
-        notes += _remarks(modality, made[modality])
+        if making.measure in _REMARKS and made[modality].scaled is not None:
+            state = made[modality].modulation or made[modality].reference
+            notes.append(f"The {modality} scans are {state}: {_REMARKS[making.measure]}.")
         failures += [(int(rows[k]), f"bad {modality} scan", cause) for k, cause in causes.items()]
         if n_cut := np.isnan(values[np.delete(rows, list(causes))]).any(axis=1).sum():
             notes.append(f"Kept with regions missing from the {modality} scan: {n_cut}.")
@@ -191,7 +192,7 @@ def anatomy_of(masker: Any) -> dict[str, str]:
 
 
 def _measure(
-    masker: Any, scans: list[Any], volume: Any, training: Making | None, sites: list[Any]
+    masker: Any, scans: list[Any], volume: Any, training: Making | None, sites: Any
 ) -> tuple[Floats, Floats | float, Any, dict[int, str], Making]:
     """Each row's regions, coverage and unusual traits, each failure's cause, and the record."""
     # A 4D file is read once, for all the rows that it holds.
@@ -203,7 +204,7 @@ def _measure(
     files = [scans[row] for row in firsts]
     if not isinstance(masker, AtlasMasker):  # One of nilearn's.
         return np.atleast_2d(masker.transform(files)), np.nan, "", {}, Making()
-    found = masker.extract(files, [sites[row] for row in firsts])
+    found = masker.extract(files, None if sites is None else sites[firsts])
     counts = np.bincount(found.places)
     if volume is None and counts.max() > 1:
         raise ValueError(
@@ -221,28 +222,6 @@ def _measure(
     making = with_appearance(found.making, appearance)
     unusual = unlike_scans(appearance, training or making)
     return values, found.coverage.to_numpy()[places], unusual, causes, making
-
-
-def _remarks(modality: str, making: Making) -> list[str]:
-    """Describe what was measured, if it is not the default."""
-    if making.measure == "relative volume":
-        return [
-            f"The {modality} maps are {making.modulation}: their volumes are in {making.unit}, "
-            "not the person's own."
-        ]
-    if making.scaled is None:
-        return []
-    if making.measure == "uptake":
-        how = (
-            "are SUVR already"
-            if making.scaled
-            else "were taken as SUVR, which their names do not say"
-        )
-        return [f"The {modality} scans {how}; they were not scaled."]
-    if making.measure == "density":
-        how = "modulated" if making.scaled else "unmodulated, and hold no volumes"
-        return [f"The {modality} maps are {how}; each region's mean was taken."]
-    return []
 
 
 def measures_from(making: Mapping[str, Making], regions: Iterable[Any]) -> dict[Any, str]:

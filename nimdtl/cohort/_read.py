@@ -25,7 +25,7 @@ from nimdtl._utils.modalities import MODALITIES
 from nimdtl.cohort._cohort import Cohort
 from nimdtl.cohort._columns import ColumnReader, FollowUpColumns, follow_up_columns
 from nimdtl.cohort._join import Item, Roster, Visit
-from nimdtl.cohort._layouts import Files, making_of
+from nimdtl.cohort._layouts import Files, making_of, refuse_shared
 from nimdtl.cohort._ledger import Ledger, stated_follow_up
 from nimdtl.cohort._progression import LABEL_COLUMNS
 from nimdtl.cohort._region_columns import refuse_giveaways
@@ -184,6 +184,7 @@ class Assembly:
             scans[source] = pd.Series([path and str(path) for path in paths], index, dtype=object)
             if any(place is not None for place in places):
                 volumes[source] = pd.array(places, "Int64")
+        refuse_shared(scans)
         nuisance = {name: self._column(name, self.reader.score) for name in confounds}
         nuisance |= {site: sites} if site else {}
         scores = {

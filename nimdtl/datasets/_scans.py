@@ -13,6 +13,7 @@ from nimdtl._records import write_table
 from nimdtl._utils.feature_names import modality_of, without_modality
 from nimdtl._utils.images import write_compressed
 from nimdtl._utils.modalities import TRACERS
+from nimdtl._utils.parameters import check_choice
 from nimdtl.atlases import Atlas, load_atlas
 from nimdtl.datasets._tables import SimulatedCohort
 
@@ -61,8 +62,7 @@ def write_scans(
     ['diagnosis', 'age', 'sex', 'icv', 'site', 'gm', 'fdg']
     """
     folder = Path(folder)
-    if voxel_size not in range(1, 9):
-        raise ValueError(f"voxel_size is {voxel_size!r}: give a whole number of mm, from 1 to 8.")
+    check_choice("voxel_size", voxel_size, tuple(range(1, 9)))
     for name in ("participants.tsv", *_SCANS):
         if (folder / name).exists():
             raise FileExistsError(f"{folder / name} exists already. Choose an empty folder.")

@@ -18,6 +18,7 @@ from scipy.special import expit, logit, ndtri
 from sklearn.utils import check_scalar
 
 from nimdtl._utils.feature_names import feature_name
+from nimdtl._utils.parameters import check_choice, check_number
 from nimdtl.atlases import load_atlas
 
 STAGES = ("NC", "sMCI", "pMCI", "AD")
@@ -188,7 +189,6 @@ _RELATIVE_SD = 0.08
 # The share of the variance that a person's visits have in common.
 _RELIABILITY = 0.9
 _AGE_SD = 7.0
-_MAX_VALUES = 10**9
 # pMCI means conversion by this month. The odds of having converted grow as time to this power.
 _HORIZON, _POWER = 36, 1.5
 _CONTROLS_CONVERTED = 0.15
@@ -346,8 +346,7 @@ def make_cohort(
     missing = ({"fdg": missing_fdg} if missing_fdg else {}) | dict(missing or {})
     if not (missing.keys() < set(modalities) and all(0 <= p <= 1 for p in missing.values())):
         raise ValueError(f"missing is {missing}: give shares for some of {modalities}, not all.")
-    if scenario not in SCENARIOS:
-        raise ValueError(f"There is no scenario {scenario!r}: choose from {', '.join(SCENARIOS)}.")
+    check_choice("scenario", scenario, SCENARIOS)
     sizes = np.asarray(n_subjects)
     if sizes.shape not in ((), (4,)) or sizes.dtype.kind not in "iu" or sizes.min() < 0:
         raise ValueError(f"n_subjects is {n_subjects}: give one count, or one each for {STAGES}.")
@@ -355,12 +354,7 @@ def make_cohort(
     check_scalar(int(sizes.sum()), "The number of people", Integral, min_val=1)
     check_scalar(n_regions, "n_regions", Integral, min_val=1)
     check_scalar(best_auc, "best_auc", Real, min_val=0.5, max_val=1, include_boundaries="left")
-    check_scalar(max_visits, "max_visits", Integral, min_val=1)
     check_scalar(converters, "converters", Real, min_val=0, max_val=1)
-    check_scalar(n_sites, "n_sites", Integral, min_val=1)
-    check_scalar(random_state, "random_state", Integral, min_val=0)
-    if int(sizes.sum()) * max_visits * n_regions * len(modalities) > _MAX_VALUES:
-        raise ValueError(f"The table would hold over {_MAX_VALUES:,} values: ask for fewer.")
 
     population = make_population(n_regions, modalities, scenario, best_auc)
     rng = np.random.default_rng(random_state)
@@ -483,7 +477,6 @@ def _participants_table(scans: pd.DataFrame, seed: int) -> pd.DataFrame:
 
 
 _BASELINE = {"NC": 0, "sMCI": 1, "pMCI": 1, "AD": 2}
-_MAX_VISITS = 1000
 
 
 def make_visits(
@@ -523,10 +516,8 @@ def make_visits(
     >>> labels["baseline"].value_counts().sort_index().to_dict()
     {'AD': 10, 'CN': 10, 'MCI': 20}
     """
-    check_scalar(months, "months", Real, min_val=0, include_boundaries="neither")
-    check_scalar(interval, "interval", Real, min_val=months / _MAX_VISITS, max_val=months)
+    check_number("interval", interval, "above 0, and at most `months`", lambda x: 0 < x <= months)
     check_scalar(drop_out, "drop_out", Real, min_val=0, max_val=1, include_boundaries="left")
-    check_scalar(random_state, "random_state", Integral, min_val=0)
     people = cohort.participants.groupby(level="participant_id", sort=False).first()
     # A separate random stream, so that drop-out is independent of the scans at equal seeds.
     rng = np.random.default_rng([random_state, 2])

@@ -102,8 +102,10 @@ class BaseDecoder(BaseEstimator, ABC):
     # The class that takes the decoder's parameters, or None if it has an `estimator`.
     _model: ClassVar[type | None] = None
 
-    masker: Any
-    covariates: Any
+    def __init__(self, masker: Any, estimator: Any, covariates: Any = None) -> None:
+        self.masker = masker
+        self.estimator = estimator
+        self.covariates = covariates
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

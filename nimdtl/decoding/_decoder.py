@@ -192,11 +192,6 @@ class RegionDecoder(Decoder):
     (1, 102)
     """
 
-    def __init__(self, masker: Any, estimator: Any, covariates: Any = None) -> None:
-        self.masker = masker
-        self.estimator = estimator
-        self.covariates = covariates
-
 
 _SECTIONS = """
 
@@ -441,11 +436,6 @@ class SurvivalDecoder(BaseDecoder):
     >>> SurvivalDecoder(GMMasker(), TargetOnlySurvival("MCI")).table_estimator()
     TargetOnlySurvival(at_risk='MCI')
     """
-
-    def __init__(self, masker: Any, estimator: Any, covariates: Any = None) -> None:
-        self.masker = masker
-        self.estimator = estimator
-        self.covariates = covariates
 
     def _note_task(self, model: Any, y: Any) -> tuple[Mask, Any]:
         return FollowUp.read(y, find_attribute(model, "at_risk_")).rows, None

@@ -1,11 +1,10 @@
 """What all maskers share: scikit-learn's interface, and nilearn's vocabulary."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import compress
-from numbers import Real
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -15,12 +14,12 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
-from tqdm.auto import tqdm
 
 from nimdtl._utils.modalities import TRACERS
 from nimdtl._utils.parallel import map_jobs
+from nimdtl._utils.parameters import check_number
 from nimdtl._utils.types import Floats
-from nimdtl.atlases import Atlas, load_atlas
+from nimdtl.atlases import Atlas, in_order, load_atlas
 from nimdtl.maskers._checks import (
     EVEN_CORTEX,
     check_not_empty,
@@ -188,7 +187,6 @@ class AtlasMasker(_VectorForOneScan, Masker):
 
     # "tissue", or a kind of PET.
     modality: ClassVar[str]
-    _advice_on_4d: ClassVar[str | None] = None
 
     atlas: Any
     lut: Any
@@ -198,14 +196,7 @@ class AtlasMasker(_VectorForOneScan, Masker):
     n_jobs: int | None
     verbose: int
     atlas_: Atlas
-
-    @abstractmethod
-    def _fit_measure(self) -> None:
-        """Check the subclass's own parameters, and fix what it needs of the atlas."""
-
-    @abstractmethod
-    def _settings(self) -> tuple[Any, ...]:
-        """All that `_values` depends on besides the atlas and the scan."""
+    excluded_regions_: Sequence[str] = ()
 
     @abstractmethod
     def _values(self, found: RegionMeans, volume: Volume) -> Floats:
@@ -220,10 +211,8 @@ class AtlasMasker(_VectorForOneScan, Masker):
         """What a fitted masker measures, in words."""
 
     def _fit(self) -> None:
-        if not (isinstance(self.min_coverage, Real) and 0 <= self.min_coverage <= 1):
-            raise ValueError(f"`min_coverage` is a share from 0 to 1; got {self.min_coverage!r}.")
+        check_number("min_coverage", self.min_coverage, "from 0 to 1", lambda x: 0 <= x <= 1)
         self.atlas_ = load_atlas(self.atlas, self.lut)
-        self._fit_measure()
 
     @property
     def labels_img_(self) -> Nifti1Image:
@@ -237,7 +226,7 @@ class AtlasMasker(_VectorForOneScan, Masker):
 
     def _is_feature(self) -> NDArray[np.bool_]:
         """Which of the atlas's regions are columns."""
-        return np.ones(len(self.atlas_.ids), bool)
+        return np.array([name not in self.excluded_regions_ for name in self.atlas_.regions])
 
     def _feature_names(self) -> list[str]:
         return list(compress(self.atlas_.names, self._is_feature()))
@@ -273,15 +262,10 @@ class AtlasMasker(_VectorForOneScan, Masker):
             3D from a vector, and 4D from rows.
         """
         check_is_fitted(self)
-        kept = self._is_feature()
-        by_name = isinstance(X, Mapping) or (
-            isinstance(X, pd.Series | pd.DataFrame) and not isinstance(X.axes[-1], pd.RangeIndex)
-        )
-        if not by_name and np.shape(X)[-1:] == (kept.sum(),):
-            values = np.zeros((*np.shape(X)[:-1], len(kept)))
-            values[..., kept] = X
-            return self.atlas_.paint(values)
-        return self.atlas_.paint(X)
+        given = in_order(X, self._feature_names())
+        values = np.zeros((*given.shape[:-1], len(self.atlas_.ids)))
+        values[..., self._is_feature()] = given
+        return self.atlas_.paint(values)
 
     def _extract(
         self, X: Any, sites: Any = None, *, one_per_row: bool = False, appearance: bool = False
@@ -291,16 +275,17 @@ class AtlasMasker(_VectorForOneScan, Masker):
         scans, names = list_scans(X), self._feature_names()
         making = self._measured(self._stated_making(scans, sites) if self.check_scans else Making())
         shared = self.modality, self.atlas_, self.min_coverage, self.check_scans
-        cache = cache_folder(self.memory, (*shared, names, *self._settings()))
+        measured = self._measured(Making()), getattr(self, "reference_atlas_", None)
+        cache = cache_folder(self.memory, (*shared, names, *measured))
         # A cached entry must also suit later calls that need the position and smoothness.
         is_seen = self.check_scans and self.modality in EVEN_CORTEX and lies_in_mni(self.atlas_)
         appearance = (appearance or bool(cache)) and is_seen
-        advice = self._advice_on_4d or ("Give one 3D scan in each row." if one_per_row else None)
+        only_3d = one_per_row or self.modality in TRACERS
         measure = partial(self._measure_volumes, appearance=appearance)
-        job = partial(measure_scan, measure=measure, advice_on_4d=advice, cache=cache)
-        results = map_jobs(job, scans, n_jobs=self.n_jobs, prefer="threads")
-        bar = tqdm(results, type(self).__name__, len(scans), unit="scan", disable=not self.verbose)
-        found = collect(scans, list(bar), names, may_lack=one_per_row)
+        job = partial(measure_scan, measure=measure, only_3d=only_3d, cache=cache)
+        title = type(self).__name__ if self.verbose else None
+        results = map_jobs(job, scans, n_jobs=self.n_jobs, prefer="threads", progress=title)
+        found = collect(scans, list(results), names, may_lack=one_per_row)
         found = replace(found, making=making | found.making)
         if not isinstance(X, pd.Series | pd.DataFrame) or len(X) != len(found.scans):
             return found
@@ -316,9 +301,7 @@ class AtlasMasker(_VectorForOneScan, Masker):
         if self.atlas_.name == "custom":
             # The atlas may be in the scan's own space, where unmodulated maps hold volumes.
             makings = [Making(m.modality) if m.space == NATIVE else m for m in makings]
-        return check_makings(
-            paths, makings, self.modality if self.modality in TRACERS else None, sites
-        )
+        return check_makings(paths, makings, self.modality, sites)
 
     def _measure_volumes(self, scan: Scan, appearance: bool) -> list[VolumeResult]:
         if self.check_scans and not scan.has_orientation:

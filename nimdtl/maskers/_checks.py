@@ -18,7 +18,6 @@ from nimdtl.maskers._overlap import Overlap, RegionMeans
 from nimdtl.maskers._reading import Grid, Volume
 
 _STEP = 3  # mm between points
-_REACH = 7  # steps, the largest distance that is computed
 _POINTS_PER_TISSUE = 600
 _POINTS_PER_PATCH = 100
 _MIN_PATCH_IN_VIEW = 0.5
@@ -70,21 +69,9 @@ def _brain() -> tuple[NDArray[np.uint16], Floats, Floats]:
     closed = ndimage.binary_closing(np.pad(positions > 0, 3), iterations=3)
     spaces, _ = ndimage.label(~closed)
     brain = spaces != spaces[0, 0, 0]
-    beyond, within = (_distance_to(side) for side in (brain, ~brain))
+    beyond, within = (ndimage.distance_transform_edt(side, _STEP) for side in (~brain, brain))
     affine = atlas.affine @ np.diag([_STEP, _STEP, _STEP, 1])
     return positions, (beyond - within)[3:-3, 3:-3, 3:-3], affine
-
-
-def _distance_to(mask: NDArray[np.bool_]) -> Floats:
-    """The distance in mm to a mask, up to `_REACH`: far quicker than a full distance transform."""
-    squares = ~mask * np.uint8(_REACH**2)
-    for _ in range(3):
-        before = squares.transpose(1, 2, 0).copy()
-        squares = before.copy()
-        for k in range(1, _REACH):
-            np.minimum(squares[k:], before[:-k] + k**2, out=squares[k:])
-            np.minimum(squares[:-k], before[k:] + k**2, out=squares[:-k])
-    return _STEP * np.sqrt(squares, dtype=float)
 
 
 def _named(pattern: str) -> NDArray[np.bool_]:
@@ -125,7 +112,7 @@ def _points() -> tuple[list[Floats], list[slice]]:
 
     unlabelled = positions == 0
     (grey, _), _ = tissue_masks()
-    deep_white = (distance < 0) & (_distance_to(~unlabelled) > 6.5)
+    deep_white = (distance < 0) & (ndimage.distance_transform_edt(unlabelled, _STEP) > 6.5)
     tissues = [world(mask) for mask in (grey, deep_white, _named("Lateral Ventricle"))]
     coordinates = [*tissues[0].T, *-tissues[0].T]
     families = [

@@ -4,6 +4,7 @@ import hashlib
 import json
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,6 +16,7 @@ from nibabel.spatialimages import SpatialImage
 from numpy.typing import ArrayLike
 
 import nimdtl
+from nimdtl._utils.feature_names import some_of
 from nimdtl._utils.files import atomic_path, file_stamp
 from nimdtl._utils.images import DAMAGE
 from nimdtl._utils.types import Floats
@@ -49,25 +51,6 @@ def cache_folder(memory: Any, settings: tuple[Any, ...]) -> Path | None:
     folder = Path(location).expanduser().absolute() / "joblib" / name
     folder.mkdir(parents=True, exist_ok=True)
     return folder
-
-
-def cache_entry(folder: Path, files: list[str]) -> Path:
-    """Where the features of an image in these files are, or are to go."""
-    stamps = ascii([file_stamp(file) for file in files])
-    return folder / f"{hashlib.sha256(stamps.encode()).hexdigest()[:32]}.json"
-
-
-def load_rows(entry: Path) -> list[VolumeResult] | None:
-    """The stored rows, or None if there are none or their file is damaged."""
-    try:
-        return [VolumeResult(*row) for row in json.loads(entry.read_bytes())]
-    except (FileNotFoundError, ValueError):
-        return None
-
-
-def save_rows(entry: Path, rows: list[VolumeResult]) -> None:
-    with atomic_path(entry) as draft:
-        draft.write_bytes(json.dumps(rows, default=np.ndarray.tolist).encode())
 
 
 Rows = list[VolumeResult]
@@ -164,8 +147,7 @@ def collect(scans: list[Any], results: list[Rows], names: list[str], may_lack: b
             elif not (may_lack and is_absent(scan)):
                 failures[position] = f"{labels[-1]}: {row.message}"
     for message, which in warned.items():
-        more = f" (and {len(which) - 1:,} more)" if len(which) > 1 else ""
-        warnings.warn(f"{which[0]}{more} {message}", NimdtlWarning, stacklevel=2)
+        warnings.warn(f"{some_of(which, 1)}: it {message}", NimdtlWarning, stacklevel=2)
     values_table = pd.DataFrame(values, columns=names, copy=False)
     coverage_table = pd.DataFrame(coverage, columns=names, copy=False)
     places = [place for place, rows in enumerate(results) for _ in rows]
@@ -174,21 +156,27 @@ def collect(scans: list[Any], results: list[Rows], names: list[str], may_lack: b
 
 
 def measure_scan(
-    scan: Any, measure: Callable[[Scan], Rows], advice_on_4d: str | None, cache: Path | None
+    scan: Any, measure: Callable[[Scan], Rows], only_3d: bool, cache: Path | None
 ) -> Rows:
-    """A row for each volume, or one that says why not. `advice_on_4d` refuses a 4D file."""
-    if is_absent(scan):
-        return _failed("it is missing. Leave its row out.")
-    if not isinstance(scan, str | SpatialImage):
-        return _failed(f"it is of the type {type(scan).__name__}. Give a path or an image.")
+    """A row for each volume, or one that says why not."""
     try:
-        opened = Scan.open(scan)
-        if advice_on_4d and opened.n_volumes > 1:
-            return _failed(f"it has {opened.n_volumes} volumes. {advice_on_4d}")
+        if is_absent(scan):
+            raise ValueError("it is missing. Leave its row out.")
+        if not isinstance(scan, str | SpatialImage):
+            raise ValueError(f"it is of the type {type(scan).__name__}. Give a path or an image.")
+        opened, entry = Scan.open(scan), None
+        if only_3d and opened.n_volumes > 1:
+            raise ValueError(
+                f"it has {opened.n_volumes} volumes. Align and average one person's frames "
+                "(`nimdtl preprocess`), or split a file of people (`nilearn.image.iter_img`)."
+            )
         # An image object may have been changed since it was read from its file.
-        entry = cache_entry(cache, opened.files) if cache and isinstance(scan, str) else None
-        if entry and (rows := load_rows(entry)):
-            return rows
+        if cache and isinstance(scan, str):
+            stamps = ascii([file_stamp(file) for file in opened.files])
+            entry = cache / f"{hashlib.sha256(stamps.encode()).hexdigest()[:32]}.json"
+            # A missing or damaged entry is measured again.
+            with suppress(FileNotFoundError, ValueError):
+                return [VolumeResult(*row) for row in json.loads(entry.read_bytes())]
         rows = measure(opened)
     except FileNotFoundError:
         return _failed("there is no such file, or it cannot be opened. Check the path.")
@@ -198,7 +186,8 @@ def measure_scan(
         return _failed(str(error))
     # Outside the `try`, so that a full disk is not reported as a damaged scan.
     if entry:
-        save_rows(entry, rows)
+        with atomic_path(entry) as draft:
+            draft.write_bytes(json.dumps(rows, default=np.ndarray.tolist).encode())
     return rows
 
 

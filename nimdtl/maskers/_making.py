@@ -385,23 +385,19 @@ def files_of(scans: Iterable[Any]) -> list[Path]:
 
 
 def check_makings(
-    paths: list[Path],
-    makings: list[Making],
-    modality: str | None,
-    sites: Sequence[Any] | None = None,
+    paths: list[Path], makings: list[Making], modality: str, sites: Sequence[Any] | None
 ) -> Making:
-    """The processing record that these files share. `modality` None stands for any one tissue.
+    """The processing record that these files share. The `modality` "tissue" is any one tissue.
 
     Files may differ in their tracer only if they also differ in their `sites`.
     """
-    wanted = TISSUES if modality is None else (modality,)
+    wanted = TISSUES if modality == "tissue" else (modality,)
     first_at: dict[Any, tuple[Path, str]] = {}
     for path, making, site in zip(paths, makings, sites or [None] * len(paths), strict=True):
         if making.kind and making.kind not in wanted:
             raise ValueError(
-                f"{path} was given as {modality or 'a tissue map'}, but by its name, folder or "
-                f"sidecar it holds {making.modality}. Leave it out: narrow the glob, or give the "
-                "folder."
+                f"{path} was given as {modality}, but by its name, folder or sidecar it holds "
+                f"{making.modality}. Leave it out: narrow the glob, or give the folder."
             )
         for tracer in making.tracers:
             first, its_tracer = first_at.setdefault(site, (path, tracer))

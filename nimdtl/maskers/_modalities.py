@@ -17,10 +17,12 @@ from nibabel.spatialimages import SpatialImage
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
-from nimdtl._utils.feature_names import MODALITY_SEPARATOR, feature_name
-from nimdtl._utils.types import Floats, Mask
+from nimdtl._utils.feature_names import MODALITY_SEPARATOR, feature_name, modality_of, some_of
+from nimdtl._utils.parameters import check_choice
+from nimdtl._utils.types import Floats
 from nimdtl.atlases import (
     Atlas,
+    in_order,
     inferior_cerebellum,
     load_atlas,
     load_pons,
@@ -105,12 +107,9 @@ class GMMasker(AtlasMasker):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _fit_measure(self) -> None:
-        if self.measure not in _MEASURES:
-            raise ValueError(f"`measure` is 'volume' or 'mean'; got {self.measure!r}.")
-
-    def _settings(self) -> tuple[Any, ...]:
-        return (self.measure,)
+    def _fit(self) -> None:
+        check_choice("measure", self.measure, tuple(_MEASURES))
+        super()._fit()
 
     def _values(self, found: RegionMeans, volume: Volume) -> Floats:
         return found.means * found.millilitres if self.measure == "volume" else found.means
@@ -141,7 +140,6 @@ _CEREBELLUM = re.compile("cerebel|verm", re.IGNORECASE)
 _WHITE = re.compile("white|(?<![a-z])wm", re.IGNORECASE)
 _NOT_CORTEX = re.compile("white|(?<![a-z])wm|verm|pedunc|nucle", re.IGNORECASE)
 _NO_TISSUE = re.compile("ventricle|optic chiasm|^csf$")
-_REFERENCES_LISTED = 4
 # The references that are cut from a structure.
 _CUT_FROM = {"pons": "brainstem", "inferior cerebellum": "cerebellum"}
 
@@ -150,10 +148,6 @@ class PETMasker(AtlasMasker):
     """Uptake as a ratio to a reference. A subclass names its `modality` and `usual_reference`."""
 
     usual_reference: ClassVar[str]
-    _advice_on_4d = (
-        "If they are frames of one person, align and average them (`nimdtl preprocess`); "
-        "if they are people, split them (`nilearn.image.iter_img`)."
-    )
 
     def __init__(
         self,
@@ -178,7 +172,8 @@ class PETMasker(AtlasMasker):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _fit_measure(self) -> None:
+    def _fit(self) -> None:
+        super()._fit()
         is_auto = isinstance(self.reference, str) and self.reference == "auto"
         reference = self.usual_reference if is_auto else self.reference
         self.reference_atlas_, self.reference_regions_ = _find_reference(reference, self.atlas_)
@@ -195,19 +190,7 @@ class PETMasker(AtlasMasker):
             excluded |= {n for n, one in structures.items() if one == _CUT_FROM.get(holder.name)}
         elif self.reference_regions_ != names:  # A global reference would leave nothing.
             excluded |= set(self.reference_regions_)
-        if excluded >= set(names):
-            raise ValueError(
-                "The atlas has only ventricles and the reference. Choose another reference, or "
-                "keep them with `all_regions` (--all-regions)."
-            )
         return [name for name in names if name in excluded]
-
-    def _is_feature(self) -> Mask:
-        excluded = set(self.excluded_regions_)
-        return np.array([name not in excluded for name in self.atlas_.regions])
-
-    def _settings(self) -> tuple[Any, ...]:
-        return self.reference_atlas_, self.reference_regions_
 
     def _values(self, found: RegionMeans, volume: Volume) -> Floats:
         if not self.reference_regions_:
@@ -215,13 +198,11 @@ class PETMasker(AtlasMasker):
         holder, wanted = self.reference_atlas_, set(self.reference_regions_)
         within = found if holder is None else region_means(volume, holder, zero_is_missing=True)
         level, coverage = within.pooled([name in wanted for name in (holder or self.atlas_).names])
-        if coverage == 0 or coverage < self.min_coverage:
+        if coverage < self.min_coverage or not level > 0:
             raise ValueError(
-                f"its reference region is empty or cut off: {coverage:.0%} of it has values. "
-                "Choose another reference, or leave the scan out."
+                f"its reference region is empty or cut off: {coverage:.0%} of it has values, with "
+                f"a mean of {level:.3g}. Choose another reference, or leave the scan out."
             )
-        if level <= 0:
-            raise ValueError(f"its reference region has a mean of {level:.3g}. Give a PET scan.")
         return found.means / level
 
     def _measured(self, making: Making) -> Making:
@@ -249,8 +230,7 @@ class PETMasker(AtlasMasker):
             return "Mean uptake, as it is in the scans"
         if regions == _cerebellum(self.reference_atlas_ or self.atlas_, whole=True):
             return "SUVR against the whole cerebellum"
-        few = len(regions) <= _REFERENCES_LISTED
-        return f"SUVR against {', '.join(regions) if few else f'{len(regions)} regions'}"
+        return f"SUVR against {some_of(regions, 4)}"
 
 
 class FDGMasker(PETMasker):
@@ -405,7 +385,10 @@ def _find_reference(reference: Any, atlas: Atlas) -> tuple[Atlas | None, list[st
     ):
         reference = [reference]
     if isinstance(reference, str | os.PathLike | SpatialImage):
-        return _load_mask(reference)
+        mask = load_atlas(reference)
+        if len(mask.ids) > 1:
+            raise ValueError(f"A reference mask holds 0 and 1, not {len(mask.ids):,} labels.")
+        return load_atlas(mask, ["the mask"]), ["the mask"]
     names = list(map(str, reference)) if hasattr(reference, "__iter__") else [str(reference)]
     if not names:
         raise ValueError("`reference` names no region. Give None for scans that are SUVR already.")
@@ -426,17 +409,6 @@ def _cerebellum(atlas: Atlas, whole: bool) -> list[str]:
     if whole:
         return names if any(map(_WHITE.search, names)) else []
     return [name for name in names if not _NOT_CORTEX.search(name)]
-
-
-def _load_mask(mask: Any) -> tuple[Atlas, list[str]]:
-    advice = "A reference mask holds 0 outside the reference, and one whole number inside it."
-    try:
-        atlas = load_atlas(mask)
-    except ValueError as error:
-        raise ValueError(f"{advice} {error}") from error
-    if len(atlas.ids) > 1:
-        raise ValueError(f"{advice} This one holds {len(atlas.ids):,} different numbers.")
-    return load_atlas(atlas, ["the mask"]), ["the mask"]
 
 
 class MultimodalMasker(Masker):
@@ -488,17 +460,13 @@ class MultimodalMasker(Masker):
         self.verbose = verbose
 
     def _fit(self) -> None:
-        maskers = {"gm": GMMasker(), "fdg": FDGMasker()} if self.maskers is None else self.maskers
-        if not (isinstance(maskers, Mapping) and maskers):
-            raise ValueError("`maskers` is a dict such as {'gm': GMMasker(), 'fdg': FDGMasker()}.")
+        maskers = _maskers_of(self)
         for modality, masker in maskers.items():
-            if not isinstance(masker, AtlasMasker):
-                raise ValueError(f"{modality!r} needs a masker such as GMMasker(); got {masker!r}.")
-            is_text = isinstance(modality, str) and modality != ""
-            if not is_text or MODALITY_SEPARATOR in f"{modality}_":
+            is_prefix = modality and modality_of(feature_name(modality, "region")) == modality
+            if not (is_prefix and isinstance(masker, AtlasMasker)):
                 raise ValueError(
-                    f"The modality {modality!r} needs another name: text that neither holds "
-                    f"{MODALITY_SEPARATOR!r} nor ends in '_'."
+                    "`maskers` is a dict such as {'gm': GMMasker()}, whose names can stand before "
+                    f"{MODALITY_SEPARATOR!r}; got {modality!r}: {masker!r}."
                 )
         self.maskers_ = {modality: clone(masker).fit() for modality, masker in maskers.items()}
 
@@ -572,18 +540,7 @@ class MultimodalMasker(Masker):
         dict of Nifti1Image
             An image for each modality: 3D from a vector, and 4D from rows.
         """
-        names = self.get_feature_names_out()
-        if isinstance(X, Mapping):
-            X = pd.Series(X)
-        if isinstance(X, pd.Series | pd.DataFrame) and not isinstance(X.axes[-1], pd.RangeIndex):
-            if unknown := X.axes[-1].difference(names).tolist():
-                raise ValueError(f"The masker has no feature named {unknown[:5]}.")
-            X = X.reindex(names, axis=X.ndim - 1, fill_value=0)
-        values = np.asarray(X, float)
-        if values.shape[-1:] != names.shape:
-            raise ValueError(
-                f"Expected a value for each of {len(names)} features; got shape {values.shape}."
-            )
+        values = in_order(X, self.get_feature_names_out().tolist())
         ends = np.cumsum([masker.n_elements_ for masker in self.maskers_.values()])
         blocks = np.split(values, ends[:-1], axis=-1)
         return {
@@ -596,10 +553,14 @@ class MultimodalMasker(Masker):
         return [(modality, part, table.get(modality)) for modality, part in parts_of(self).items()]
 
 
+def _maskers_of(masker: MultimodalMasker) -> Mapping[str, AtlasMasker]:
+    return masker.maskers or {"gm": GMMasker(), "fdg": FDGMasker()}
+
+
 def modalities_of(masker: Any) -> list[str]:
     """The modalities that a masker reads."""
     if isinstance(masker, MultimodalMasker):
-        return list(masker.maskers or ("gm", "fdg"))
+        return list(_maskers_of(masker))
     return [masker.modality if isinstance(masker, PETMasker) else "gm"]
 
 
@@ -620,8 +581,7 @@ def parts_of(masker: Any) -> dict[str, Any]:
 def for_models(masker: Any) -> Any:
     """Settle an unfitted copy's open choices as every model and command does."""
     if isinstance(masker, MultimodalMasker):
-        given = masker.maskers or {"gm": GMMasker(), "fdg": FDGMasker()}
-        masker.maskers = {modality: for_models(copy(part)) for modality, part in given.items()}
+        masker.maskers = {key: for_models(copy(part)) for key, part in _maskers_of(masker).items()}
     elif isinstance(masker, PETMasker) and masker.all_regions is None:
         masker.all_regions = False
     return masker

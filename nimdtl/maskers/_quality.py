@@ -13,8 +13,6 @@ from nimdtl._utils.types import Floats, Mask
 from nimdtl.maskers._checks import tissue_masks
 from nimdtl.maskers._reading import Grid, Volume
 
-UNSEEN = np.full(4, np.nan)
-
 _LINES = 64
 _STEP_MM = 2
 _REACH_MM = 12
@@ -32,15 +30,15 @@ class _Lines(NamedTuple):
     templates: Any
 
 
-def measure_appearance(volume: Volume) -> Floats:
+def measure_appearance(volume: Volume) -> Floats | None:
     """The displacement from the template in x, y and z, and the smoothness as a FWHM, all in mm.
 
     Both use local contrast across the whole brain, so the amount of tissue has little effect.
-    They are NaN for an image that does not look like grey matter, white matter or FDG-PET.
+    There are none for an image that does not look like grey matter, white matter or FDG-PET.
     """
     axes = _lines(volume.grid)
     if not axes:
-        return UNSEEN
+        return None
     voxels = volume.stored.ravel("F")
     matches, near, far = [], 0.0, 0.0
     for lines in axes:
@@ -49,7 +47,7 @@ def measure_appearance(volume: Volume) -> Floats:
         values -= values.sum() / values.size
         power = float(values @ values)
         if not 0 < power < np.inf:
-            return UNSEEN
+            return None
         match = np.array([np.correlate(template, values)[::-1] for template in lines.templates])
         matches.append(match * math.copysign(power**-0.5, volume.slope))
         spacing = float(lines.step @ lines.step) ** 0.5
@@ -58,7 +56,7 @@ def measure_appearance(volume: Volume) -> Floats:
     peaks = np.add.reduce([match.max(axis=1) for match in matches]) / 3
     tissue = peaks.argmax()
     if peaks[tissue] < _MIN_CORRELATION:
-        return UNSEEN
+        return None
     shift = sum(_peak(m[tissue]) * lines.step for m, lines in zip(matches, axes, strict=True))
     return np.append(shift, np.interp(-near / far, *_fwhm_by_ratio()))
 

@@ -5,7 +5,7 @@ import math
 import mmap
 import os
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
@@ -117,8 +117,6 @@ def list_scans(scans: Any) -> list[Any]:
                 "Give paths or images, and use MultimodalMasker for several columns."
             )
         scans = np.asarray(scans)[:, 0]
-    elif not isinstance(scans, Iterable):
-        raise ValueError(f"Expected paths, images or a glob; got {type(scans).__name__}.")
     listed = [
         str(Path(scan).expanduser().absolute())
         if isinstance(scan, str | os.PathLike) and not is_absent(scan)

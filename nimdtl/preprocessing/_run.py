@@ -21,6 +21,7 @@ from sklearn.utils import check_scalar
 from nimdtl._records import SPREADSHEET_SUFFIXES, read_table, write_table
 from nimdtl._utils.feature_names import some_of
 from nimdtl._utils.parallel import map_jobs
+from nimdtl._utils.parameters import check_number
 from nimdtl.atlases import Atlas, load_atlas
 from nimdtl.cohort import Files
 from nimdtl.exceptions import NimdtlWarning
@@ -49,7 +50,6 @@ _THREAD_VARIABLES = (
 _KEEP_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**30)}
 
 _TABLE_SUFFIXES = (".tsv", ".csv", *SPREADSHEET_SUFFIXES)
-_WIDEST_FWHM_MM = 30
 
 
 def run_isolated(session: Session, atlas: Atlas, options: Options, scratch: Path) -> Outcome:
@@ -181,11 +181,7 @@ def preprocess(
         raise ImportError(
             'Preprocessing needs an extra. Install it with: pip install "nimdtl[preprocess]"'
         )
-    check_scalar(pet_fwhm, "pet_fwhm", Real)
-    if not 0 <= pet_fwhm <= _WIDEST_FWHM_MM:
-        raise ValueError(
-            f"`pet_fwhm` (--pet-fwhm) must be 0 to {_WIDEST_FWHM_MM} mm; got {pet_fwhm}."
-        )
+    check_number("pet_fwhm", pet_fwhm, "0 to 30 mm (--pet-fwhm)", lambda mm: 0 <= mm <= 30)
     check_scalar(random_state, "random_state", Integral, min_val=0, max_val=2**31 - 2)
     root = Path(out).expanduser().resolve()
     sessions = _sessions(t1, pet, root)

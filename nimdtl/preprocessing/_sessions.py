@@ -30,7 +30,7 @@ from nimdtl._records import (
     without_extras,
 )
 from nimdtl._utils.feature_names import some_of
-from nimdtl._utils.modalities import SPELLINGS, TRACERS, usual_name
+from nimdtl._utils.modalities import TRACERS, usual_name
 from nimdtl.cohort import Files, expand, find_images
 from nimdtl.exceptions import NimdtlWarning
 from nimdtl.maskers import tracer_of
@@ -102,20 +102,6 @@ def _find(files: Files, suffix: str, out: Path) -> list[Path]:
     return [path.absolute() for path in series + (find_images(images) if images else [])]
 
 
-def _by_tracer(paths: list[Path]) -> list[list[Path]]:
-    """The scans of each tracer. Beside those that a masker is for, others are passed over."""
-    groups = defaultdict(list)
-    for path in paths:
-        # Neither FDG's maps nor those of an unstated tracer get one in their names.
-        groups[usual_name(tracer_of(path) or "fdg")].append(path)
-    known = [group for tracer, group in groups.items() if tracer in SPELLINGS]
-    if known and len(known) < len(groups):
-        others = some_of(tracer for tracer in groups if tracer not in SPELLINGS)
-        message = f"Only PET of {some_of(TRACERS)} is processed, so not that of {others}."
-        warnings.warn(message, NimdtlWarning, stacklevel=2)
-    return known or list(groups.values())
-
-
 def _identify(paths: list[Path], known: Collection[str] = ()) -> dict[Path, Identity]:
     """Whose each scan is, without later runs and dcm2niix's further files."""
     people = identify_files(paths, known)
@@ -156,7 +142,11 @@ def sessions_from_files(t1: Files, pet: Files | None, out: Path) -> list[Session
     if pet is None:
         return sessions
     people = [session.person for session in sessions]
-    tracers = [_identify(group, people) for group in _by_tracer(_find(pet, "_pet", out))]
+    by_tracer = defaultdict(list)
+    for path in _find(pet, "_pet", out):
+        # The maps of FDG and of an unstated tracer would get the same name.
+        by_tracer[usual_name(tracer_of(path) or "fdg")].append(path)
+    tracers = [_identify(paths, people) for paths in by_tracer.values()]
     pets = {path: who for group in tracers for path, who in group.items()}
     # A lone t1.nii and pet.nii name nobody, so nothing speaks against pairing them.
     unnamed = all(who.person.lower() in ("pet", *TRACERS) for who in pets.values())
@@ -198,8 +188,8 @@ def _pair(t1s: dict[Path, Identity], pets: dict[Path, Identity]) -> dict[Path, P
         rivals.sort()
         if len(rivals) > 1 and rivals[0][0] == rivals[1][0]:
             raise ValueError(
-                f"{rivals[0][1]} and {rivals[1][1]} both belong to {t1}. Put the tracer in "
-                f"their names, give each scan's frames in one 4D file, or {_USE_A_TABLE}."
+                f"{rivals[0][1]} and {rivals[1][1]} both belong to {t1}. Name each one's "
+                f"tracer, give each scan's frames in one 4D file, or {_USE_A_TABLE}."
             )
     return {t1: rivals[0][1] for t1, rivals in claims.items()}
 

@@ -57,6 +57,6 @@ def test_refusals(written, tmp_path):
         write_scans(cohort, folder)
     with pytest.raises(ValueError, match="102 regions"):
         write_scans(make_cohort(1, 103), tmp_path)
-    with pytest.raises(ValueError, match="whole number"):
+    with pytest.raises(ValueError, match="voxel_size"):
         write_scans(cohort, tmp_path, voxel_size=1.5)
     assert not list(Path(tmp_path).iterdir())

@@ -121,13 +121,12 @@ def test_covariates_have_the_stated_effects():
     ("settings", "message"),
     [
         ({"modalities": "t1"}, "choose from gm"),
-        ({"scenario": "hard"}, "choose from shared"),
+        ({"scenario": "hard"}, "scenario"),
         ({"n_subjects": (10, 10)}, "one each"),
         ({"n_subjects": 0}, "number of people"),
         ({"best_auc": 1}, "best_auc"),
         ({"missing_fdg": 0.1}, "shares"),
         ({"modalities": ("gm", "tau"), "missing": {"tau": 2}}, "shares"),
-        ({"n_subjects": 10**9}, "ask for fewer"),
     ],
 )
 def test_refusals(settings, message):

@@ -68,7 +68,7 @@ def test_the_wrong_kind_is_refused(masker, name, cause):
 
 
 def test_grey_matter_as_pet_gets_one_warning():
-    with pytest.warns(UserWarning, match=r"scan 1 \(and 1 more\).*grey-matter map") as caught:
+    with pytest.warns(UserWarning, match=r"scan 1 and 1 more.*grey-matter map") as caught:
         FDG.transform([template("suvr"), template("gm"), template("gm")])
     assert len(caught) == 1
 

@@ -44,7 +44,7 @@ def test_ways_to_give_scans(tmp_path, monkeypatch, line, two_regions):
     assert masker.extract(column).coverage.index.equals(column.index)
     with pytest.raises(FileNotFoundError, match="No file matches"):
         masker.transform("*.mgz")
-    for scans, cause in (([], "no scans"), (np.ones((4, 1, 1)), "one column"), (None, "NoneType")):
+    for scans, cause in (([], "no scans"), (np.ones((4, 1, 1)), "one column")):
         with pytest.raises(ValueError, match=cause):
             masker.transform(scans)
 
@@ -129,15 +129,15 @@ def test_an_empty_reference_is_an_error(line, two_regions, reference):
 
 def test_bad_settings(line):
     for masker, cause in (
-        (GMMasker(measure="sum"), "'volume' or 'mean'"),
+        (GMMasker(measure="sum"), "measure"),
         (GMMasker(min_coverage=50), "from 0 to 1"),
         (FDGMasker(reference="Left Brainstm"), "closest regions are .'Left Brainstem'"),
         (FDGMasker(reference=[]), "names no region"),
-        (FDGMasker(reference=line(0, 0)), "reference mask"),
-        (FDGMasker(reference=line(0.3, 1)), "reference mask"),
-        (FDGMasker(reference=line(1, 2)), "2 different numbers"),
-        (MultimodalMasker({"a__b": GMMasker()}), "another name"),
-        (MultimodalMasker({"gm": "cerebra"}), "needs a masker"),
+        (FDGMasker(reference=line(0, 0)), "0 regions"),
+        (FDGMasker(reference=line(0.3, 1)), "interpolated"),
+        (FDGMasker(reference=line(1, 2)), "2 labels"),
+        (MultimodalMasker({"a__b": GMMasker()}), "names"),
+        (MultimodalMasker({"gm": "cerebra"}), "GMMasker"),
     ):
         with pytest.raises(ValueError, match=cause):
             masker.fit()
@@ -167,7 +167,7 @@ def test_modalities_side_by_side(multimodal, line, absent):
 def test_bad_scans_of_all_modalities_in_one_error(multimodal, line):
     scan, series = line(1, 1, 1, 1), nib.Nifti1Image(np.ones((4, 1, 1, 2)), np.eye(4))
     table = pd.DataFrame({"gm": [series], "wm": [scan], "csf": [scan], "fdg": ["lost.nii"]})
-    with pytest.raises(ScanError, match=r"gm: .*one 3D scan in each row.\nfdg: .*lost") as caught:
+    with pytest.raises(ScanError, match=r"gm: .*2 volumes.*\nfdg: .*lost") as caught:
         multimodal.transform(table)
     assert caught.value.extraction.values["wm__A"].tolist() == [1]
     with pytest.raises(ValueError, match="one column of scans for each"):

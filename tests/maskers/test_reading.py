@@ -83,7 +83,7 @@ def test_each_volume_of_grey_matter_is_a_subject(tmp_path, name):
     found = MASKER.extract([tmp_path / name, series])
     np.testing.assert_allclose(found.values, np.outer([1, 2, 3] * 2, MEANS))
     assert found.scans[1].endswith(f"{name}, volume 1")
-    with pytest.raises(ScanError, match=r"3 volumes\. If they are frames of one person"):
+    with pytest.raises(ScanError, match=r"3 volumes.*frames"):
         FDGMasker(MASKER.atlas_, "global").fit_transform(tmp_path / name)
 
 

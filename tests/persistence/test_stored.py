@@ -50,7 +50,7 @@ def kinds_in(version, convert):
 
 def test_every_kind_of_record_is_stored():
     assert kinds_in("v3", dict) == KINDS.keys()
-    assert kinds_in("v2", dict) == KINDS.keys() - {"screen"}
+    assert kinds_in("v2", dict) == KINDS.keys() - {"screen", "amyloid masker", "tau masker"}
     assert len(kinds_in("v1", _from_version_1)) == 48
 
 

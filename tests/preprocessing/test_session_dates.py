@@ -54,11 +54,10 @@ def test_sessions_that_version_0_1_named_by_date_keep_their_head_size(tmp_path):
     assert list(read_cohort(gm=out, confounds=["icv"]).covariates["icv"]) == [1400, 1401]
 
 
-def test_bids_with_sourcedata_and_several_tracers(tmp_path):
-    pets = (f"sub-1/pet/sub-1_trc-{tracer}_pet.nii" for tracer in ("AV45", "DASB", "FDG"))
+def test_bids_with_sourcedata_and_two_tracers(tmp_path):
+    pets = (f"sub-1/pet/sub-1_trc-{tracer}_pet.nii" for tracer in ("AV45", "FDG"))
     touch(tmp_path, "sub-1/anat/sub-1_T1w.nii", "sourcedata/sub-1/sub-1_T1w.nii", *pets)
-    with pytest.warns(UserWarning, match="DASB"):
-        (session,) = sessions_from_files(tmp_path, tmp_path, tmp_path / "out")
+    (session,) = sessions_from_files(tmp_path, tmp_path, tmp_path / "out")
     assert session.t1.parent.name == "anat"
     assert [pet.name for pet in session.pets] == ["sub-1_trc-AV45_pet.nii", "sub-1_trc-FDG_pet.nii"]
 

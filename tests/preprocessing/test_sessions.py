@@ -61,7 +61,7 @@ def test_pet_of_another_visit_is_left_out(pair):
 def test_rival_scans_are_named(pair):
     with pytest.raises(ValueError, match=r"acq-a.*acq-b.*both belong to sub-1"):
         pair(["sub-1_acq-a_T1w.nii", "sub-1_acq-b_T1w.nii"])
-    with pytest.raises(ValueError, match="one tracer"):
+    with pytest.raises(ValueError, match="both belong"):
         pair(["sub-1_T1w.nii"], ["sub-1_rec-a_pet.nii", "sub-1_rec-b_pet.nii"])
 
 
