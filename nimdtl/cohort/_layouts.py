@@ -90,31 +90,35 @@ def _below(path: Path) -> list[Path]:
 
 def choose_scans(
     files: Files, modality: str, known: Collection[str]
-) -> tuple[list[Path], list[str]]:
-    """List a modality's scans. A folder gives its most suitable kind, and a note on the others."""
+) -> tuple[list[Path], list[Path], list[str]]:
+    """List a modality's scans, a folder's other images that may be such scans, and a note.
+
+    A folder gives its most suitable kind.
+    """
     paths = expand(files)
     folders = [path for path in paths if path.is_dir()]
     named = [path for path in paths if not path.is_dir()]
     if not folders:
-        return find_images(named or files), []
+        return find_images(named or files), [], []
     images = find_images(folders)
     # Choosing by the skull, or between two amyloid tracers, would choose people.
     makings = (replace(m, modality=m.kind, skull=None) for m in _makings(images, modality, known))
     kinds = dict(zip(images, makings, strict=True))
-    ranks = {
-        path: _suitability(path, kind) for path, kind in kinds.items() if kind.modality == modality
-    }
+    if modality in TRACERS:
+        # Where the folder has other modalities, someone who lacks this one has lost nothing.
+        images = [path for path in images if _may_be_pet(path, kinds[path], modality)]
+        if not images:
+            raise ValueError(
+                f"By their names and sidecars, {folders[0]} holds no {modality} scans."
+            )
+    ranks = {p: _suitability(p, kinds[p]) for p in images if kinds[p].modality == modality}
     best = max(ranks.values(), default=None)
     # Take the most common of the most suitable kinds, and those that do not conflict with it.
     common = Making()
     for kind, _ in Counter(kinds[path] for path in ranks if ranks[path] == best).most_common():
         common = common if common.conflict(kind) else common | kind
     chosen = [path for path in ranks if ranks[path] == best and not common.conflict(kinds[path])]
-    chosen = (
-        _one_variant(chosen)
-        or [path for path, kind in kinds.items() if kind.modality is None]
-        or images
-    )
+    chosen = _one_variant(chosen) or [p for p in images if kinds[p].modality is None] or images
     passed_over = Counter(
         _other_kind(path, kinds[path], common)
         for path in sorted(kinds.keys() - set(chosen))
@@ -122,7 +126,12 @@ def choose_scans(
     )
     others = "; ".join(f"{count} that are {kind}" for kind, count in passed_over.items())
     note = f"The {modality} scans that were chosen are {common}. Passed over: {others}."
-    return chosen + (find_images(named) if named else []), [note] if others else []
+    chosen += find_images(named) if named else []
+    return chosen, sorted(set(images) - set(chosen)), [note] if others else []
+
+
+def _may_be_pet(path: Path, kind: Making, modality: str) -> bool:
+    return kind.modality in (None, modality) and not _BESIDE_PET.search(path.name)
 
 
 def _other_kind(path: Path, kind: Making, chosen: Making) -> str:
@@ -145,7 +154,6 @@ def _one_variant(paths: list[Path]) -> list[Path]:
 def _suitability(path: Path, kind: Making) -> tuple[bool, ...]:
     is_pet = kind.modality in TRACERS
     return (
-        not (is_pet and _BESIDE_PET.search(path.name)),
         kind.space != NATIVE,
         # A scan whose name states no tracer may be of another tracer.
         is_pet and tracer_in_name(path.name) is not None,

@@ -26,7 +26,7 @@ from nimdtl._utils.files import PathLike
 from nimdtl._utils.images import open_image
 from nimdtl._utils.modalities import TISSUES
 from nimdtl.cohort._join import Item, Visit
-from nimdtl.cohort._layouts import Files, choose_scans, expand, find_images, is_merged
+from nimdtl.cohort._layouts import Files, choose_scans, expand, is_merged
 from nimdtl.cohort._ledger import Ledger
 from nimdtl.cohort._rows import identify_rows, key_columns
 
@@ -41,9 +41,9 @@ def scans_in_files(
     ledger: Ledger,
 ) -> list[Item]:
     """Return an item per scan, whose value is its path and its volume in a 4D file, or None."""
-    paths, notes = choose_scans(files, modality, known)
+    paths, unused, notes = choose_scans(files, modality, known)
     ledger.notes += notes
-    _list_unused(files, paths, known, ledger)
+    _list_unused(paths, unused, known, ledger)
     if volume_ids is not None and modality in TISSUES:
         return _volumes(paths, known, volume_ids)
     if merged := next(filter(is_merged, paths), None):
@@ -56,13 +56,13 @@ def scans_in_files(
     return [Item(who, (path, None), str(path)) for who, path in zip(people, paths, strict=True)]
 
 
-def _list_unused(files: Files, used: list[Path], known: Collection[str], ledger: Ledger) -> None:
+def _list_unused(
+    used: list[Path], unused: list[Path], known: Collection[str], ledger: Ledger
+) -> None:
     """List a folder's images that were not used, if the user may have expected them to be.
 
     Other maps of a scan that is used, such as its white matter, are not listed.
     """
-    folders = [path for path in expand(files) if path.is_dir()]
-    unused = sorted(set(find_images(folders)).difference(used)) if folders else []
     if not unused:
         return
     people = identify_files([*used, *unused], known)

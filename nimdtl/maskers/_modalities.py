@@ -205,17 +205,22 @@ class PETMasker(AtlasMasker):
             )
         return found.means / level
 
+    def _reference_in_words(self) -> list[str]:
+        regions, holder = self.reference_regions_, self.reference_atlas_ or self.atlas_
+        if set(regions) == set(self.atlas_.names):
+            return [f"all {len(regions)} regions"]
+        if holder is not self.atlas_ and holder.name == "custom":
+            return [f"a mask of {np.count_nonzero(holder.positions):,} voxels"]
+        whole = _cerebellum(holder, whole=True)
+        return ["the whole cerebellum"] if regions == whole else sorted(regions)
+
     def _measured(self, making: Making) -> Making:
-        regions, holder = sorted(self.reference_regions_), self.reference_atlas_
         making |= Making(self.modality)
-        if not regions:
+        if not self.reference_regions_:
             return replace(making, measure="uptake")
-        if regions == sorted(self.atlas_.names):
-            regions = [f"all {len(regions)} regions"]
-        elif holder is not None and holder.name == "custom":
-            regions = [f"a mask of {np.count_nonzero(holder.positions):,} voxels"]
         # Dividing by this reference cancels any that the scans had before.
-        return replace(making, measure="suvr", reference=f"divided by {' + '.join(regions)}")
+        reference = f"divided by {' + '.join(self._reference_in_words())}"
+        return replace(making, measure="suvr", reference=reference)
 
     def describe_measure(self) -> str:
         """Say what the fitted masker measures.
@@ -225,12 +230,9 @@ class PETMasker(AtlasMasker):
         str
             A phrase for a report, such as ``"SUVR against Brainstem"``.
         """
-        regions = self.reference_regions_
-        if not regions:
+        if not self.reference_regions_:
             return "Mean uptake, as it is in the scans"
-        if regions == _cerebellum(self.reference_atlas_ or self.atlas_, whole=True):
-            return "SUVR against the whole cerebellum"
-        return f"SUVR against {some_of(regions, 4)}"
+        return f"SUVR against {some_of(self._reference_in_words(), 4)}"
 
 
 class FDGMasker(PETMasker):
