@@ -15,7 +15,15 @@ COMBINED = "brain+clinical"
 CLINICAL_ONLY = "clinical-only"
 CONFOUNDS_ONLY = "confounds-only"
 ADDED_MODELS = (BRAIN_ONLY, COMBINED, CLINICAL_ONLY, CONFOUNDS_ONLY)
-SIGNATURE = "signature"
+SIGNATURE, NORMS = "signature", "norms"
+# The questions that are families of tests of their own.
+ADDED_VALUE, MODALITY = "added value", "modality"
+# Those of the test of added value.
+N_PERMUTATIONS = 3999
+UNSEARCHED = (
+    "There are too few regions to recognise repeat scans of one person.",
+    "If the ids name scans and not people, the results are too good.",
+)
 # In the ledger, the reasons of an external cohort begin with this.
 EXTERNAL_PREFIX = "external cohort: "
 
@@ -34,6 +42,7 @@ class ModelRole:
     is_tuned_baseline: bool = False
     features: Any = None
     modalities: tuple[str, ...] = ()
+    gives_ratios: bool = False
 
 
 @dataclass(repr=False, eq=False)
@@ -59,6 +68,7 @@ class Results:
     ledger: Any = None
     provenance: Provenance = field(default_factory=Provenance)
     notes: list[str] = field(default_factory=list)
+    unadjusted: list[str] = field(default_factory=list)
     validation: Self | None = None
     look_alikes: pd.DataFrame = field(default_factory=pd.DataFrame)
     confusion: pd.DataFrame = field(default_factory=pd.DataFrame)
