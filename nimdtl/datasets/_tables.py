@@ -25,7 +25,7 @@ STAGES = ("NC", "sMCI", "pMCI", "AD")
 SCENARIOS = ("shared", "target-only", "useless", "reversed", "noise")
 
 # Disease time runs from 0 (NC) to 1 (AD). A structure declines linearly for `_DURATION` from its
-# own onset, so the contrasts between stages are correlated but not parallel.
+# own onset, so the contrasts between stages are correlated but not parallel. Keys are patterns.
 _DISEASE_TIME = np.array([0.0, 0.3, 0.68, 1.0])
 _DURATION = 0.55
 _ONSET_AND_LOSS = {
@@ -52,16 +52,14 @@ _ONSET_AND_LOSS = {
     },
     # A negative loss is a gain. Amyloid comes early and widely, and tau spreads from one place.
     "amyloid": {
-        **dict.fromkeys(("Precuneus", "Posterior Cingulate", "Isthmus Cingulate"), (0.0, -1.0)),
-        **dict.fromkeys(("Medial Orbitofrontal", "Rostral Anterior Cingulate"), (0.0, -1.0)),
-        **dict.fromkeys(("Superior Frontal", "Rostral Middle Frontal", "Insula"), (0.1, -0.8)),
-        **dict.fromkeys(("Inferior Parietal", "Middle Temporal", "Supramarginal"), (0.1, -0.8)),
-        **dict.fromkeys(("Putamen", "Lateral Occipital", "Precentral"), (0.4, -0.5)),
+        "Cingulate|Precuneus|Orbitofrontal": (0.0, -1.0),
+        "Frontal|Pars|Parietal|Supramarginal|Temporal|Fusiform|Insula": (0.1, -0.8),
+        "Putamen|Accumbens|Occipital|central": (0.4, -0.5),
     },
     "tau": {
-        **dict.fromkeys(("Entorhinal", "Amygdala"), (0.05, -1.0)),
-        **dict.fromkeys(("Parahippocampal", "Fusiform", "Inferior Temporal"), (0.25, -0.8)),
-        **dict.fromkeys(("Middle Temporal", "Inferior Parietal", "Precuneus"), (0.5, -0.7)),
+        "Entorhinal|Amygdala": (0.05, -1.0),
+        "Parahippocampal|Fusiform|Inferior Temporal": (0.25, -0.8),
+        "Middle Temporal|Inferior Parietal|Precuneus": (0.5, -0.7),
     },
 }
 _RIGHT_LOSS = 0.8
@@ -132,9 +130,10 @@ def _loadings(regions: list[str], n_modalities: int, rng: np.random.Generator) -
 
 def _decline(regions: list[str], modality: str) -> NDArray[np.float64]:
     """Each stage's change from NC, in any unit."""
-    onset, loss = np.transpose(
-        [_ONSET_AND_LOSS[modality].get(_structure(region), (0.0, 0.0)) for region in regions]
-    )
+    onset, loss = np.zeros((2, len(regions)))
+    for pattern, course in _ONSET_AND_LOSS[modality].items():
+        affected = pd.Index(regions).str.contains(pattern)
+        onset[affected], loss[affected] = course
     loss = loss * [_RIGHT_LOSS if region.startswith("Right") else 1.0 for region in regions]
     return -loss * np.clip((_DISEASE_TIME[:, None] - onset) / _DURATION, 0, 1)
 

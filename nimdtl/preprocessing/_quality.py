@@ -54,7 +54,7 @@ SCORES = {
     ),
     "pet_r": Score(
         "PET r",
-        "correlation of PET with the best mix of the T1 scan's tissues",
+        "correlation of PET, capped at its median, with the best mix of the T1 scan's tissues",
         0.6,
         remedy="Check that both scans are this person's, and that their headers are correct.",
     ),

@@ -235,6 +235,8 @@ def _process_pet(
     uptake = _sample(pet, brain.points(), _PET_FWHM_MM / 2)
     seen = np.isfinite(uptake) & (brain.data > 0.5)
     scores.enter("pet_coverage", seen.sum() / (brain.data > 0.5).sum())
+    # Tau can make some lobes several times as bright as the rest, which no mix of tissues explains.
+    uptake = np.minimum(uptake, np.median(uptake[seen]))
     scores.enter("pet_r", correlation(best_mix(tissues, uptake, seen)[seen], uptake[seen]))
     grid = template.output_grid()
     return grid.with_data(_sample(pet, anatomy.warp.to_scan(grid.points()), options.pet_fwhm))
