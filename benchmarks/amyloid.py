@@ -33,7 +33,7 @@ def standard_suvr(path, folder):
 
 
 def averages(folder):
-    """Each average's SUVR by both methods, and the score of a signature that never saw it."""
+    """Each average's SUVR by both methods, and its risk by the signature."""
     paths = {path.name.split(".")[0][9:]: path for path in sorted(folder.glob("Template_*"))}
     masker = AmyloidMasker(all_regions=False).fit().set_output(transform="pandas")
     # One at a time, because a masker refuses a mixture of tracers.
@@ -43,10 +43,12 @@ def averages(folder):
     table["nimdtl"] = regions[cortex].mean(axis=1)
     table["difference, %"] = 100 * (table["nimdtl"] / table["standard"] - 1)
 
+    # Its weights are published ones. Fitting only scales the score, on simulated people.
     simulated = make_cohort((0, 30, 30, 0), modalities="amyloid")
     regions = regions.add_prefix("amyloid__")
-    signature = make_model("signature", target=TARGET).fit(simulated.X[regions.columns], simulated.y)
-    return table.assign(signature=-signature.decision_function(regions))
+    signature = make_model("signature", target=TARGET)
+    signature.fit(simulated.X[regions.columns], simulated.y)
+    return table.assign(risk=signature.predict_risk(regions))
 
 
 def few_labels(seeds):

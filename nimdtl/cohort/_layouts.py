@@ -16,7 +16,7 @@ import pandas as pd
 from nimdtl._records import person_key
 from nimdtl._utils.files import PathLike, is_result_map
 from nimdtl._utils.images import IMAGE_SUFFIXES, is_image_name
-from nimdtl._utils.modalities import TISSUES, TRACERS
+from nimdtl._utils.modalities import MODALITIES, TRACERS
 from nimdtl.maskers import (
     NATIVE,
     UNSMOOTHED,
@@ -31,6 +31,7 @@ Files = PathLike | Iterable[PathLike]
 
 _HEADER = re.compile(r"\.hdr(?=(\.gz|\.bz2)?$)", re.I)
 _BESIDE_PET = re.compile(r"_(mask|dseg|probseg|T1w|ct|xfm|petref)\.", re.I)
+_KNOWN = (None, *MODALITIES)
 _VARIANT = re.compile(r"_(?:res|desc)-[a-zA-Z0-9]+")
 
 
@@ -106,10 +107,12 @@ def choose_scans(
     kinds = dict(zip(images, makings, strict=True))
     if modality in TRACERS:
         # Where the folder has other modalities, someone who lacks this one has lost nothing.
-        images = [path for path in images if _may_be_pet(path, kinds[path], modality)]
+        images = [path for path in images if kinds[path].modality in (None, modality)]
+        images = [path for path in images if not _BESIDE_PET.search(path.name)]
         if not images:
             raise ValueError(
-                f"By their names and sidecars, {folders[0]} holds no {modality} scans."
+                f"By names and sidecars, {folders[0]} holds no {modality} scans. Give another "
+                "folder. For a tracer that nimdtl lacks, name the files trc-amyloid or trc-tau."
             )
     ranks = {p: _suitability(p, kinds[p]) for p in images if kinds[p].modality == modality}
     best = max(ranks.values(), default=None)
@@ -122,16 +125,13 @@ def choose_scans(
     passed_over = Counter(
         _other_kind(path, kinds[path], common)
         for path in sorted(kinds.keys() - set(chosen))
-        if path in ranks or (modality in TRACERS and kinds[path].modality not in (None, *TISSUES))
+        # A tracer that is not known may have been meant as this modality.
+        if path in ranks or (modality in TRACERS and kinds[path].modality not in _KNOWN)
     )
     others = "; ".join(f"{count} that are {kind}" for kind, count in passed_over.items())
     note = f"The {modality} scans that were chosen are {common}. Passed over: {others}."
     chosen += find_images(named) if named else []
     return chosen, sorted(set(images) - set(chosen)), [note] if others else []
-
-
-def _may_be_pet(path: Path, kind: Making, modality: str) -> bool:
-    return kind.modality in (None, modality) and not _BESIDE_PET.search(path.name)
 
 
 def _other_kind(path: Path, kind: Making, chosen: Making) -> str:

@@ -54,12 +54,8 @@ def fetch_oasis(
 
     oasis = fetch_oasis_vbm(data_dir=data_dir, verbose=verbose)
     # nilearn gives the table in its file's order, and the maps in their own.
-    paths = pd.DataFrame(
-        {
-            tissue: {Path(path).parent.name: str(path) for path in maps}
-            for tissue, maps in (("gm", oasis.gray_matter_maps), ("wm", oasis.white_matter_maps))
-        }
-    )
+    maps = {"gm": oasis.gray_matter_maps, "wm": oasis.white_matter_maps}
+    paths = pd.DataFrame({key: {Path(p).parent.name: str(p) for p in maps[key]} for key in maps})
     people = oasis.ext_vars.set_index("id")[list(_COLUMNS)].rename(columns=_COLUMNS)
     people = people[people["diagnosis"].notna() & (people["age"] >= min_age)]
     return Bunch(

@@ -6,7 +6,7 @@ sample, so that cohorts with different seeds come from the same population.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache, lru_cache
+from functools import lru_cache
 from numbers import Integral, Real
 
 import numpy as np
@@ -71,7 +71,7 @@ _N_NETWORKS = 7
 class Population:
     """A scan is `means[stage] + loadings @ independent standard normals`, in SDs around `sizes`."""
 
-    names: tuple[str, ...]
+    names: pd.Index
     means: NDArray[np.float64]
     loadings: sparse.csr_array
     direction: NDArray[np.float64]
@@ -92,14 +92,6 @@ def _region_names(n_regions: int) -> list[str]:
     return [*(name for name in known if name in kept), *extra][:n_regions]
 
 
-@cache
-def _millilitres() -> dict[str, float]:
-    """The size of each of CerebrA's regions."""
-    atlas = load_atlas("cerebra")
-    voxels = np.bincount(atlas.positions[::2, ::2, ::2].ravel())[1:]
-    return dict(zip(atlas.names, 8 * voxels / 1000, strict=True))
-
-
 def _structure(region: str) -> str:
     return region.partition(" ")[2]
 
@@ -108,9 +100,7 @@ def _loadings(regions: list[str], n_modalities: int, rng: np.random.Generator) -
     """Unit-variance features that share a common, a network and a left-right factor."""
     n_features = len(regions) * n_modalities
     modality = np.repeat(np.arange(n_modalities), len(regions))
-    pair = np.tile(
-        np.unique([_structure(r) for r in regions], return_inverse=True)[1], n_modalities
-    )
+    _, pair = np.unique([_structure(r) for r in regions] * n_modalities, return_inverse=True)
     network = rng.integers(_N_NETWORKS, size=pair.max() + 1)[pair]
     common = rng.uniform(0.3, 0.55, size=pair.max() + 1)[pair]
     factors_and_shares = [
@@ -175,12 +165,11 @@ def make_population(
         means[outer] = middle + np.outer([-0.5, 0.5], unrelated)
     elif scenario == "noise":
         scale = 0.0
-    sizes = [
-        _millilitres().get(region, 5.0) if one == "gm" else 1.0
-        for one in modalities
-        for region in regions
-    ]
-    return Population(tuple(names), scale * means, loadings, scale * direction, np.array(sizes))
+    atlas = load_atlas("cerebra")
+    millilitres = 8 * np.bincount(atlas.positions[::2, ::2, ::2].ravel())[1:] / 1000
+    volumes = pd.Series(millilitres, atlas.names).reindex(regions, fill_value=5.0)
+    sizes = np.hstack([volumes if one == "gm" else np.ones(n_regions) for one in modalities])
+    return Population(pd.Index(names), scale * means, loadings, scale * direction, sizes)
 
 
 # A region's standard deviation within a stage, as a fraction of its healthy mean.
@@ -371,13 +360,9 @@ def make_cohort(
     conversion = pd.Series(months, participants.index[first].droplevel("session_id"), name="months")
     if max_visits == 1 and not converters:
         participants = participants.droplevel("session_id")
-    names = pd.Index(population.names)
+    names = population.names.copy()
     return SimulatedCohort(
-        X=pd.DataFrame(
-            population.sizes * (1 + _RELATIVE_SD * values),
-            index=participants.index,
-            columns=names,
-        ),
+        X=pd.DataFrame(population.sizes * (1 + _RELATIVE_SD * values), participants.index, names),
         participants=participants,
         effect=pd.Series(population.means[2] - population.means[1], index=names),
         direction=pd.Series(population.direction / _RELATIVE_SD / population.sizes, index=names),

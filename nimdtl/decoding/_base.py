@@ -6,7 +6,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 from nibabel.spatialimages import SpatialImage
-from scipy import ndimage
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
@@ -24,34 +23,24 @@ from nimdtl._features import (
 )
 from nimdtl._utils.feature_names import feature_name, modality_of
 from nimdtl._utils.types import Floats, Mask
-from nimdtl.atlases import Atlas
 from nimdtl.base import pattern_intervals, region_centres, region_effects
 from nimdtl.cohort import Cohort, as_cohort, provenance_of
 from nimdtl.confounds import adjusted, adjusted_for
 from nimdtl.domains import Roles, person_codes
-from nimdtl.maskers import for_models
-
-
-def _regional_means(image: SpatialImage, atlas: Atlas) -> dict[str, float]:
-    from nilearn.image import resample_img  # Slow to import, and seldom needed.
-
-    if len(image.shape) != 3:
-        raise ValueError(f"`signature` must be one 3D image; got the shape {image.shape}.")
-    on_grid = resample_img(image, atlas.affine, atlas.shape, interpolation="nearest")
-    values = np.nan_to_num(on_grid.get_fdata())
-    means = ndimage.mean(values, atlas.positions, np.arange(1, len(atlas.ids) + 1))
-    return dict(zip(atlas.names, np.nan_to_num(means).tolist(), strict=True))
+from nimdtl.maskers import GMMasker, for_models
 
 
 def effects_by_column(image: SpatialImage, masker: Any) -> dict[str, float]:
     """The mean of an image of effects in each region that a fitted masker measures."""
-    measured = set(masker.get_feature_names_out())
-    return {
-        column: effect
-        for modality, one in getattr(masker, "maskers_", {"": masker}).items()
-        for region, effect in _regional_means(image, one.atlas_).items()
-        if (column := feature_name(modality, region)) in measured
-    }
+    if len(image.shape) != 3:
+        raise ValueError(f"`signature` must be one 3D image; got the shape {image.shape}.")
+    effects = {}
+    for modality, one in getattr(masker, "maskers_", {"": masker}).items():
+        found = GMMasker(one.atlas_, "mean", min_coverage=0, check_scans=False).fit().extract(image)
+        # Where the image has no value, there is no effect.
+        means = (found.values * found.coverage).iloc[0].fillna(0)
+        effects |= {feature_name(modality, region): mean for region, mean in means.items()}
+    return {column: effects[column] for column in masker.get_feature_names_out()}
 
 
 def resolve_signature_images(model: Any, masker: Any) -> None:

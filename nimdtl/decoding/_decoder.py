@@ -409,11 +409,6 @@ class StageTransferDecoder(Decoder):
 class NormativeDecoder(BaseDecoder):
     """A `NormativeModel` on a masker's regions, as `fit_cohort` makes it."""
 
-    def __init__(self, masker: Any, estimator: Any, covariates: Any = None) -> None:
-        self.masker = masker
-        self.estimator = estimator
-        self.covariates = covariates
-
     def _note_task(self, model: Any, y: Any) -> tuple[Mask, Any]:
         return find_attribute(model, "target_").signs(y) != 0, None
 

@@ -12,6 +12,9 @@ from nimdtl.maskers._modalities import (
 # isort: split
 # For other sub-packages only.
 from nimdtl.maskers._base import AtlasMasker as AtlasMasker
+from nimdtl.maskers._checks import FULL_COVERAGE as FULL_COVERAGE
+from nimdtl.maskers._checks import MIN_SCANS_FOR_OUTLIERS as MIN_SCANS_FOR_OUTLIERS
+from nimdtl.maskers._checks import find_outliers as find_outliers
 from nimdtl.maskers._making import NATIVE as NATIVE
 from nimdtl.maskers._making import UNSMOOTHED as UNSMOOTHED
 from nimdtl.maskers._making import WITHOUT_HEAD_SIZE as WITHOUT_HEAD_SIZE
@@ -26,9 +29,6 @@ from nimdtl.maskers._modalities import PET_MASKERS as PET_MASKERS
 from nimdtl.maskers._modalities import for_models as for_models
 from nimdtl.maskers._modalities import modalities_of as modalities_of
 from nimdtl.maskers._modalities import parts_of as parts_of
-from nimdtl.maskers._quality import FULL_COVERAGE as FULL_COVERAGE
-from nimdtl.maskers._quality import MIN_SCANS_FOR_OUTLIERS as MIN_SCANS_FOR_OUTLIERS
-from nimdtl.maskers._quality import find_outliers as find_outliers
 from nimdtl.maskers._reading import Scan as Scan
 from nimdtl.maskers._reading import is_absent as is_absent
 from nimdtl.maskers._reading import is_pattern as is_pattern

@@ -25,6 +25,7 @@ from nimdtl.maskers._checks import (
     check_not_empty,
     check_volume,
     lies_in_mni,
+    measure_appearance,
     without_nan_background,
 )
 from nimdtl.maskers._extraction import (
@@ -37,7 +38,6 @@ from nimdtl.maskers._extraction import (
 )
 from nimdtl.maskers._making import NATIVE, Making, check_makings, files_of, makings_of
 from nimdtl.maskers._overlap import RegionMeans, region_means
-from nimdtl.maskers._quality import measure_appearance
 from nimdtl.maskers._reading import Scan, Volume, is_one_scan, list_scans
 
 if TYPE_CHECKING:
@@ -150,10 +150,7 @@ class Masker(TransformerMixin, BaseEstimator, ABC):
         from nimdtl.maskers._report import masker_report
 
         check_is_fitted(self)
-        return masker_report(f"{type(self).__name__} report", self._report_parts(X))
-
-    def _report_parts(self, X: Any) -> list[tuple[str, Any, Any]]:
-        return [("", self, X)]
+        return masker_report(self, X)
 
 
 class _VectorForOneScan:

@@ -148,11 +148,10 @@ def collect(scans: list[Any], results: list[Rows], names: list[str], may_lack: b
                 failures[position] = f"{labels[-1]}: {row.message}"
     for message, which in warned.items():
         warnings.warn(f"{some_of(which, 1)}: it {message}", NimdtlWarning, stacklevel=2)
-    values_table = pd.DataFrame(values, columns=names, copy=False)
-    coverage_table = pd.DataFrame(coverage, columns=names, copy=False)
+    values, coverage = (pd.DataFrame(one, columns=names, copy=False) for one in (values, coverage))
     places = [place for place, rows in enumerate(results) for _ in rows]
     making = one_making((label, Making(mark=mark)) for mark, label in marks.items())
-    return Extraction(values_table, coverage_table, labels, places, failures, appearance, making)
+    return Extraction(values, coverage, labels, places, failures, appearance, making)
 
 
 def measure_scan(
@@ -179,17 +178,13 @@ def measure_scan(
                 return [VolumeResult(*row) for row in json.loads(entry.read_bytes())]
         rows = measure(opened)
     except FileNotFoundError:
-        return _failed("there is no such file, or it cannot be opened. Check the path.")
+        return [VolumeResult(message="there is no such file. Check the path.")]
     except DAMAGE as error:
-        return _failed(f"it cannot be read ({error}). Replace it with an undamaged copy.")
+        return [VolumeResult(message=f"it cannot be read ({error}). Copy or convert it again.")]
     except ValueError as error:
-        return _failed(str(error))
+        return [VolumeResult(message=str(error))]
     # Outside the `try`, so that a full disk is not reported as a damaged scan.
     if entry:
         with atomic_path(entry) as draft:
             draft.write_bytes(json.dumps(rows, default=np.ndarray.tolist).encode())
     return rows
-
-
-def _failed(message: str) -> Rows:
-    return [VolumeResult(message=message)]

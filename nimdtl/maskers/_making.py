@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from nibabel.spatialimages import SpatialImage
 
@@ -42,7 +42,6 @@ _WORDING = {
     "correction": "{}",
     "skull": "from a scan {} its skull",
 }
-_UNITS = {"volume": "mL", "relative volume": "mL at the template's head size"}
 
 
 @dataclass(frozen=True)
@@ -87,11 +86,6 @@ class Making:
         """Whether tissue maps are modulated, or PET is SUVR."""
         stated = self.modulation or self.reference
         return None if stated is None else stated not in (UNMODULATED, NOT_SUVR)
-
-    @property
-    def unit(self) -> str | None:
-        """The unit of `measure`, if it has one."""
-        return _UNITS.get(self.measure or "")
 
     def __str__(self) -> str:
         stated = [
@@ -147,15 +141,6 @@ def one_making(scans: Iterable[tuple[object, Making]]) -> Making:
 Rules = dict[str, dict[str, str]]
 
 
-class Convention(NamedTuple):
-    """A tool, the pattern that its names hold, and what they say."""
-
-    pipeline: str | None
-    pattern: str
-    rules: Rules
-
-
-PET = "pet"
 SPM_PREFIX = r"^(?:s\d*)?(?:mw(?=mw))?(?:m0?)?w?r?"
 
 _TWICE = "modulated over time too"
@@ -202,7 +187,7 @@ _BIDS: Rules = {
     "reconstruction": {r"_rec-([a-zA-Z0-9]+)": "{}"},
 }
 PET_RULES: Rules = {
-    "modality": {"": PET},
+    "modality": {"": "pet"},
     "reference": {
         r"(?i)_suvr-([a-z0-9]+)": "SUVR to {}",
         f"(?i)suvr_?{_REFERENCE}": "SUVR to {}",
@@ -219,39 +204,33 @@ PET_RULES: Rules = {
     },
 }
 
-# The first entry whose pattern is found in a name reads it.
-CONVENTIONS = (
-    Convention("SPM", SPM_PREFIX + "c[1-6]", _SPM),
-    Convention("CAT12", SPM_PREFIX + "p[1-6]", _SPM),
-    Convention(
-        "FSL-VBM",
-        r"_GM_to_template_GM(?:_mod)?(?:_s[\d.]+)?$|^GM(?:_mod)?_merg(?:_s.+)?$|_struc_GM$",
-        {
-            "modality": {"": "gm"},
-            # Its Jacobian leaves out the affine part of the registration.
-            "modulation": {"GM_mod": WITHOUT_HEAD_SIZE, "": UNMODULATED},
-            "smoothing": {r"_s([\d.]+)$": "smoothed by a sigma of {} mm", "": UNSMOOTHED},
-            "space": {"_struc_GM$": NATIVE},
-        },
-    ),
-    Convention("Clinica", "_segm-(?:graymatter|whitematter|csf)_", _BIDS),
-    Convention("T1Prep", r"_space-\w+(?:-nonlinear|-modulated)+_label-(?:GM|WM|CSF)_", _BIDS),
-    Convention(None, "_label-(?:GM|WM|CSF)_", _BIDS),
-    Convention(
-        None,  # ADNI's PET. The steps of its processing have the names that Clinica gives them.
-        "_PT_",
-        PET_RULES
-        | {
-            "reconstruction": {
-                r"Uniform_(\d+mm)": "coregiso{}",
-                "Uniform_Res": "coregiso",
-                "Coreg.+Avg.+(?:Std|Standardized)": "coregstd",
-                "Co-registered.+Averaged": "coregavg",
-                "Co-registered_Dynamic": "coregdyn",
-            }
-        },
-    ),
-    Convention(None, "(?i)_pet$|_suvr", PET_RULES),
+# FSL-VBM's Jacobian leaves out the affine part of the registration.
+_FSL: Rules = {
+    "modality": {"": "gm"},
+    "modulation": {"GM_mod": WITHOUT_HEAD_SIZE, "": UNMODULATED},
+    "smoothing": {r"_s([\d.]+)$": "smoothed by a sigma of {} mm", "": UNSMOOTHED},
+    "space": {"_struc_GM$": NATIVE},
+}
+_FSL_NAMES = r"_GM_to_template_GM(?:_mod)?(?:_s[\d.]+)?$|^GM(?:_mod)?_merg(?:_s.+)?$|_struc_GM$"
+# The steps of ADNI's processing of PET, by the names that Clinica gives them.
+_ADNI_STEPS = {
+    r"Uniform_(\d+mm)": "coregiso{}",
+    "Uniform_Res": "coregiso",
+    "Coreg.+Avg.+(?:Std|Standardized)": "coregstd",
+    "Co-registered.+Averaged": "coregavg",
+    "Co-registered_Dynamic": "coregdyn",
+}
+
+# A tool, the pattern that its names hold, and what they say. The first that is found reads a name.
+CONVENTIONS: tuple[tuple[str | None, str, Rules], ...] = (
+    ("SPM", SPM_PREFIX + "c[1-6]", _SPM),
+    ("CAT12", SPM_PREFIX + "p[1-6]", _SPM),
+    ("FSL-VBM", _FSL_NAMES, _FSL),
+    ("Clinica", "_segm-(?:graymatter|whitematter|csf)_", _BIDS),
+    ("T1Prep", r"_space-\w+(?:-nonlinear|-modulated)+_label-(?:GM|WM|CSF)_", _BIDS),
+    (None, "_label-(?:GM|WM|CSF)_", _BIDS),
+    (None, "_PT_", PET_RULES | {"reconstruction": _ADNI_STEPS}),
+    (None, "(?i)_pet$|_suvr", PET_RULES),
 )
 
 
@@ -313,27 +292,24 @@ def _spelt(tracer: object) -> str | None:
 _PREFIX = re.compile(SPM_PREFIX + "[cp][1-6]")
 
 
-def contents_of(path: Path, *, native_prefix: bool = True) -> Making | None:
-    """What a file's name says, or None. Without `native_prefix`, ``p1`` may begin an id."""
+def contents_of(path: Path, *, native_prefix: bool = True) -> Making:
+    """What a file's name says. Without `native_prefix`, ``p1`` may begin an id."""
     name = re.sub(IMAGE_ENDING, "", path.name)
     prefix = _PREFIX.match(name)
     begins_id = prefix and not native_prefix and "w" not in prefix[0]
     for pipeline, pattern, rules in CONVENTIONS:
         if re.search(pattern, name) and not (begins_id and pattern.startswith(SPM_PREFIX)):
             return _read(name, rules, pipeline)
-    return None
+    return Making()
 
 
 def _read(name: str, rules: Rules, pipeline: str | None = None) -> Making:
-    said: dict[str, Any] = {field: _first(rule, name) for field, rule in rules.items()}
+    said: dict[str, Any] = {}
+    for field, rule in rules.items():
+        for pattern, value in rule.items():
+            if field not in said and (found := re.search(pattern, name)):
+                said[field] = value.format(*found.groups())
     return Making(pipeline=pipeline, **said)
-
-
-def _first(rule: dict[str, str], name: str) -> str | None:
-    for pattern, value in rule.items():
-        if found := re.search(pattern, name):
-            return value.format(*found.groups())
-    return None
 
 
 def makings_of(
@@ -349,7 +325,7 @@ def makings_of(
     lister, generator = cache(list_sidecars), cache(_generator)
     found = []
     for path in paths:
-        making = contents_of(path, native_prefix=native_prefix) or Making()
+        making = contents_of(path, native_prefix=native_prefix)
         if modality in TRACERS and making.modality not in TISSUES:
             if making.modality is None and tracer_in_name(path.name):
                 making = _read(re.sub(IMAGE_ENDING, "", path.name), PET_RULES)

@@ -512,22 +512,15 @@ class MultimodalMasker(Masker):
             for modality, masker in parts_of(self).items()
         }
         names = self.get_feature_names_out()
-        values = pd.concat([part.values for part in parts.values()], axis=1)
-        coverage = pd.concat([part.coverage for part in parts.values()], axis=1)
-        present = (~table.map(is_absent)).to_numpy(bool)
-        by_row = np.transpose([part.scans for part in parts.values()])
-        scans = [" + ".join(labels[has]) for labels, has in zip(by_row, present, strict=True)]
-        faults: dict[int, list[str]] = {}
-        for modality, part in parts.items():
-            for row, message in part.failures.items():
-                faults.setdefault(row, []).append(f"{modality}: {message}")
-        return Extraction(
-            values.set_axis(names, axis=1),
-            coverage.set_axis(names, axis=1),
-            scans,
-            list(range(len(table))),
-            {row: "\n".join(faults[row]) for row in sorted(faults)},
-        )
+        values = pd.DataFrame(np.hstack([p.values for p in parts.values()]), table.index, names)
+        coverage = pd.DataFrame(np.hstack([p.coverage for p in parts.values()]), table.index, names)
+        scans, failures = [], {}
+        for row, cells in enumerate(table.to_dict("records")):
+            given = {key: parts[key] for key, cell in cells.items() if not is_absent(cell)}
+            scans.append(" + ".join(part.scans[row] for part in given.values()))
+            if faults := [f"{k}: {p.failures[row]}" for k, p in given.items() if row in p.failures]:
+                failures[row] = "\n".join(faults)
+        return Extraction(values, coverage, scans, list(range(len(table))), failures)
 
     def inverse_transform(self, X: Any) -> dict[str, Nifti1Image]:
         """Make an image for each modality, in which each region holds its feature's value.
@@ -549,10 +542,6 @@ class MultimodalMasker(Masker):
             modality: masker.inverse_transform(block)
             for (modality, masker), block in zip(self.maskers_.items(), blocks, strict=True)
         }
-
-    def _report_parts(self, X: Any) -> list[tuple[str, Any, Any]]:
-        table = {} if X is None else scan_columns(X, list(self.maskers_))
-        return [(modality, part, table.get(modality)) for modality, part in parts_of(self).items()]
 
 
 def _maskers_of(masker: MultimodalMasker) -> Mapping[str, AtlasMasker]:

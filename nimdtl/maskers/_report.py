@@ -14,9 +14,10 @@ from scipy import ndimage
 from nimdtl._utils.html import Report, png_uri, render
 from nimdtl._utils.types import Floats
 from nimdtl.atlases import Atlas
+from nimdtl.maskers._checks import FULL_COVERAGE, MIN_SCANS_FOR_OUTLIERS, Outliers, find_outliers
 from nimdtl.maskers._extraction import Extraction
-from nimdtl.maskers._quality import FULL_COVERAGE, MIN_SCANS_FOR_OUTLIERS, Outliers, find_outliers
-from nimdtl.maskers._reading import Scan, Volume, list_scans
+from nimdtl.maskers._modalities import MultimodalMasker, parts_of
+from nimdtl.maskers._reading import Scan, Volume, list_scans, scan_columns
 
 # The axis that each panel cuts, and where, as a quantile of the atlas's voxels.
 _CUTS = ((0, 0.25), (1, 0.62), (2, 0.22), (2, 0.5), (2, 0.8))
@@ -70,81 +71,63 @@ def _sample(voxels: Any, affine: Floats, plane: Floats, order: int) -> Any:
 _ROWS_SHOWN = 30
 
 
-def masker_report(title: str, parts: list[tuple[str, Any, Any]]) -> Report:
-    """A page with a section for each modality, given with its masker and its scans."""
-    sections = [_section(*part) for part in parts]
+def masker_report(masker: Any, X: Any) -> Report:
+    """A page with a section for each modality."""
+    if isinstance(masker, MultimodalMasker):
+        table = {} if X is None else scan_columns(X, list(masker.maskers_))
+        sections = [_section(key, part, table.get(key)) for key, part in parts_of(masker).items()]
+    else:
+        sections = [_section("", masker, X)]
+    title = f"{type(masker).__name__} report"
     return render("masker.html", title=title, sections=sections, rows_shown=_ROWS_SHOWN)
 
 
 def _section(modality: str, masker: Any, X: Any) -> dict[str, Any]:
-    atlas, scans = masker.atlas_, [] if X is None else list_scans(X)
-    found = masker._extract(scans, one_per_row=bool(modality)) if scans else None
-    section: dict[str, Any] = {
-        "modality": modality,
-        "atlas": atlas,
-        "measure": masker.describe_measure(),
-        "min_coverage": masker.min_coverage,
-        "failures": [] if found is None else list(found.failures.values()),
-        "n_measured": 0,
-        "outliers": None,
+    regions = masker.lut_.set_axis(["Id", "Region"], axis=1)
+    section = {"modality": modality, "masker": masker, "regions": regions}
+    shown = None
+    if X is not None:
+        scans = list_scans(X)
+        found = masker._extract(scans, one_per_row=bool(modality))
+        values = found.values.dropna(how="all")
+        section |= {"failures": found.failures, "n_measured": len(values)}
+        if len(values):
+            tables, row = _tables(values, found, regions)
+            section |= tables | {"shown": found.scans[row]}
+            volumes = Scan.open(scans[found.places[row]]).volumes()
+            shown = next(islice(volumes, row - found.places.index(found.places[row]), None))
+    return section | {"overlay": png_uri(draw_overlay(masker.atlas_, shown))}
+
+
+def _tables(values: pd.DataFrame, found: Extraction, regions: pd.DataFrame) -> tuple[Any, int]:
+    """The tables of the measured scans, and the row of the most typical well-covered one."""
+    coverage, labels = found.coverage.to_numpy()[values.index], np.take(found.scans, values.index)
+    gaps = regions[["Region"]].copy()
+    gaps["Least coverage"] = coverage.min(axis=0)
+    gaps["Scans below 95%"] = (coverage < FULL_COVERAGE).sum(axis=0)
+    gaps["Scans with no value"] = values.isna().sum().to_numpy()
+    gaps["Least covered in"] = labels[coverage.argmin(axis=0)]
+    tables = {
+        "regions": regions.assign(Median=values.median().to_numpy()).join(gaps["Least coverage"]),
+        "gaps": gaps[gaps["Scans below 95%"] > 0].sort_values("Least coverage"),
     }
-    regions = atlas.lut.set_axis(["Id", "Region"], axis=1)
-    rows = [] if found is None else np.flatnonzero(found.values.notna().any(axis=1)).tolist()
-    if found is None or not rows:
-        overlay = png_uri(draw_overlay(atlas, None))
-        return section | {"regions": regions, "overlay": overlay, "shown": None}
-
-    values, coverage = (table.to_numpy()[rows] for table in (found.values, found.coverage))
-    regions = regions[regions["Region"].isin(found.values.columns)].reset_index(drop=True)
-    labels = np.array(found.scans, object)[rows]
-    distance = np.zeros(len(rows))
-    if len(rows) >= MIN_SCANS_FOR_OUTLIERS:
-        outliers = find_outliers(values)
-        distance = outliers.distance
-        section |= _outliers(outliers, rows, labels, found.values.columns)
-    # The most typical of the best-covered scans.
-    typical = np.lexsort([distance, -coverage.mean(axis=1).round(2)])[0]
-    shown = _volume_of_row(scans, found, rows[typical])
-    regions["Median"] = pd.DataFrame(values).median()
-    regions["Least coverage"] = coverage.min(axis=0)
-    regions["Scans below 95%"] = (coverage < FULL_COVERAGE).sum(axis=0)
-    regions["Scans with no value"] = np.isnan(values).sum(axis=0)
-    regions["Least covered in"] = labels[coverage.argmin(axis=0)]
-    return section | {
-        "n_measured": len(rows),
-        "shown": labels[typical],
-        "overlay": png_uri(draw_overlay(atlas, shown)),
-        "regions": regions.iloc[:, :4],
-        "gaps": regions[regions["Scans below 95%"] > 0]
-        .sort_values("Least coverage")
-        .drop(columns=["Id", "Median"]),
-    }
+    distance = np.zeros(len(values))
+    if len(values) >= MIN_SCANS_FOR_OUTLIERS:
+        far = find_outliers(values.to_numpy())
+        distance = far.distance
+        table = pd.DataFrame({"Scan": labels, "Distance": distance})
+        table["Farthest region"], table["Its z-score"] = values.columns[far.farthest], far.z
+        tables["outliers"] = table[far.outlying].sort_values("Distance", ascending=False)
+        tables["distances"] = png_uri(_draw_distances(values.index, far))
+    return tables, values.index[np.lexsort([distance, -coverage.mean(axis=1).round(2)])[0]]
 
 
-def _outliers(found: Outliers, rows: list[int], labels: Any, names: Any) -> dict[str, Any]:
-    distance, limit, outlying = found.distance, found.limit, found.outlying
-    table = pd.DataFrame(
-        {
-            "Scan": labels,
-            "Distance": distance,
-            "Farthest region": names[found.farthest],
-            "Its z-score": found.z,
-        }
-    )
+def _draw_distances(rows: pd.Index, found: Outliers) -> Figure:
     figure = Figure(figsize=(9, 2.4), layout="constrained")
     axes = figure.subplots()
-    axes.scatter(rows, distance, s=14, c=np.where(outlying, "#b2182b", "#2166ac"))
-    axes.axhline(limit, color="#55616e", linestyle="--", linewidth=1)
+    axes.scatter(rows, found.distance, s=14, c=np.where(found.outlying, "#b2182b", "#2166ac"))
+    axes.axhline(found.limit, color="#55616e", linestyle="--", linewidth=1)
     axes.set(xlabel="Scan, in the order given (from 0)", ylabel="Distance", ylim=(0, None))
     axes.locator_params("x", integer=True)
     axes.spines[["top", "right"]].set_visible(False)
-    return {
-        "outliers": table[outlying].sort_values("Distance", ascending=False),
-        "distances": png_uri(figure),
-    }
-
-
-def _volume_of_row(scans: list[Any], found: Extraction, row: int) -> Volume:
-    place = found.places[row]
-    volumes = Scan.open(scans[place]).volumes()
-    return next(islice(volumes, row - found.places.index(place), None))
+    return figure

@@ -32,6 +32,7 @@ QUALITY_PAGE = "quality.html"
 TABLE = "participants.tsv"
 _RECORD = "quality.json"
 _DESCRIPTION = "dataset_description.json"
+_DATASET = {"Name": "nimdtl preprocess", "BIDSVersion": "1.10.0", "DatasetType": "derivative"}
 _COLUMNS = ("participant_id", "session_id", "status", *SCORES, "problem")
 # BIDS has no names for the first two, and allows the table only one row per person.
 _BEYOND_BIDS = f"*quality.*\n*_mod.nii.gz\n{TABLE}\n"
@@ -96,14 +97,8 @@ class Derivatives:
         self.outputs.check([TABLE, QUALITY_PAGE, names], overwrite=True)
         replaced = sessions if overwrite else []
         redone = {session.name for session in replaced}
-        unlike = [
-            record
-            for record in self.records()
-            if record["status"] != "failed"
-            and record["pipeline"] != self.pipeline
-            and record["name"] not in redone
-        ]
-        if unlike:
+        kept = [r for r in self.records() if r["status"] != "failed" and r["name"] not in redone]
+        if unlike := [record for record in kept if record["pipeline"] != self.pipeline]:
             earlier = unlike[0]["pipeline"]
             changes = ", ".join(
                 f"{key} {earlier.get(key)}, not {value}"
@@ -124,22 +119,11 @@ class Derivatives:
         # All go now, so that an interrupted run leaves no old map among the new.
         for session in replaced:
             self.delete(session)
-        description = {
-            "Name": "nimdtl preprocess",
-            "BIDSVersion": "1.10.0",
-            "DatasetType": "derivative",
-            "GeneratedBy": [
-                {
-                    "Name": "nimdtl",
-                    "Version": self.pipeline["nimdtl"],
-                    "Description": self.options.method,
-                }
-            ],
-        }
+        tool = {"Name": "nimdtl", "Version": version("nimdtl"), "Description": self.options.method}
         # The user may add to these two, so only an unchanged one is replaced.
         description_path, ignored = self.root / _DESCRIPTION, self.root / ".bidsignore"
         if not description_path.exists() or description_path in self.outputs.earlier():
-            _write_json(description, self.outputs.drafts / _DESCRIPTION)
+            _write_json(_DATASET | {"GeneratedBy": [tool]}, self.outputs.drafts / _DESCRIPTION)
         if not ignored.exists():
             (self.outputs.drafts / ignored.name).write_text(_BEYOND_BIDS)
         write_table(self.atlas.lut, self.outputs.drafts / names)
@@ -229,28 +213,13 @@ def _unusual(table: pd.DataFrame) -> list[list[str]]:
 
 def quality_page(records: list[dict[str, Any]], table: pd.DataFrame) -> Report:
     """The page links to its pictures, which for thousands of scans would not fit in it."""
-    sessions: list[dict[str, Any]] = [
-        record
-        | {
-            "unusual": unusual,
-            "pictures": [
-                "/".join([*record["name"].split("_"), name])
-                for name in record.get("checksums", ())
-                if name.endswith(PICTURE)
-            ],
-        }
-        for record, unusual in zip(records, _unusual(table), strict=True)
-    ]
-    sessions.sort(
-        key=lambda row: (
-            row["status"] == "ok",
-            not row["unusual"],
-            row["scores"].get("template_r", 0),
-        )
-    )
-    return render(
-        "quality.html",
-        title="Preprocessing quality",
-        sessions=sessions,
-        scores={name: score for name, score in SCORES.items() if name in table},
-    )
+    sessions = []
+    for record, unusual in zip(records, _unusual(table), strict=True):
+        folder = record["name"].replace("_", "/")
+        pictures = [f"{folder}/{f}" for f in record.get("checksums", ()) if f.endswith(PICTURE)]
+        sessions.append(record | {"unusual": unusual, "pictures": pictures})
+    # The scans that most need a look come first.
+    sessions.sort(key=lambda session: session["scores"].get("template_r", 0))
+    sessions.sort(key=lambda session: (session["status"] == "ok", not session["unusual"]))
+    scores = {name: score for name, score in SCORES.items() if name in table}
+    return render("quality.html", title="Preprocessing quality", sessions=sessions, scores=scores)

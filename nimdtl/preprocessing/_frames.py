@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import ndimage
 
 from nimdtl._utils.sidecars import read_sidecar
@@ -43,15 +44,9 @@ class Timing:
 def _numbers(sidecar: dict[str, Any], field: str, count: int) -> np.ndarray | None:
     if sidecar.get(field, "n/a") == "n/a":
         return None
-    remedy = f"its sidecar's {field} must be " + (
-        "one number." if count == 1 else f"a number for each of {count} frames."
-    )
-    try:
-        numbers = np.array(sidecar[field], float, ndmin=1)
-    except (ValueError, TypeError) as error:
-        raise ValueError(remedy) from error
-    if numbers.shape != (count,) or not np.isfinite(numbers).all():
-        raise ValueError(remedy)
+    numbers = np.asarray(pd.to_numeric(np.array(sidecar[field], object).ravel(), "coerce"), float)
+    if len(numbers) != count or not np.isfinite(numbers).all():
+        raise ValueError(f"its sidecar's {field} must hold numbers, {count} in all.")
     return numbers
 
 

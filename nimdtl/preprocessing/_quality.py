@@ -13,6 +13,7 @@ from nimdtl.preprocessing._raster import Raster, move
 _NOT_ALIGNED = (
     "Check that it is a T1 scan of a whole brain, with the right orientation in its header."
 )
+_CROPPED = "Give an uncropped scan of this person's head."
 
 # (axis, position) in the template: through the hippocampi, the ventricles and the midline.
 _CUTS = ((2, -18), (2, 10), (2, 42), (1, -20), (0, -26), (0, -5))
@@ -39,19 +40,12 @@ SCORES = {
     "csf_ml": Score("CSF", "fluid in the brain mask, in mL"),
     "affine_r": Score("Affine r", "correlation with the template before deformation", 0.5),
     "template_r": Score("Warp r", "correlation with the template after deformation", 0.7),
-    "coverage": Score(
-        "In view", "share of the brain in the field of view", 0.9, remedy="Give an uncropped scan."
-    ),
+    "coverage": Score("In view", "share of the brain in the field of view", 0.9, remedy=_CROPPED),
     "cnr": Score("CNR", "contrast between white and grey matter, over their noise", 1),
     "min_jacobian": Score("Jacobian", "smallest Jacobian determinant in the brain", 0),
     "gm_kept": Score("GM kept", "modulated grey matter over native grey matter", 0.97, 1.03),
     "pet_motion_mm": Score("Motion", "largest mean displacement of a PET frame, in mm"),
-    "pet_coverage": Score(
-        "PET in view",
-        "share of the brain in PET's field of view",
-        0.7,
-        remedy="Give an uncropped scan of this person's head.",
-    ),
+    "pet_coverage": Score("PET in view", "share of the brain in the PET", 0.7, remedy=_CROPPED),
     "pet_r": Score(
         "PET r",
         "correlation of PET, capped at its median, with the best mix of the T1 scan's tissues",

@@ -204,29 +204,22 @@ def sessions_from_table(table: pd.DataFrame, folder: Path) -> list[Session]:
     people, t1s = (cells(require_column(table, name)) for name in ("participant_id", "t1"))
     visits, pets = (cells(find_column(table, [name])) for name in ("session_id", "pet"))
     sessions = []
+    owners: dict[Path, str] = {}
     for person, visit, t1, pet in zip(people, visits, t1s, pets, strict=True):
         if not (person and t1):
             raise ValueError(
                 f"{source_of(table)} needs an id and a T1 scan in every row; "
                 f"one has {person!r} and {t1!r}."
             )
-        located = (_located(pet, folder),) if pet else ()
+        paths = [(folder / Path(cell).expanduser()).absolute() for cell in (t1, pet) if cell]
+        # One scan under two ids would be in a fold's training and test sets at once.
+        for path in paths:
+            owner = owners.setdefault(path.resolve(), person)
+            if person_key(owner) != person_key(person):
+                raise ValueError(f"{source_of(table)} gives {path} to both {owner} and {person}.")
         when = with_time(Identity(person, visit)) if visit else identify_files([t1], [person])[0]
         label = session_label(when) if when.day or when.image else visit
-        sessions.append(Session(person, label, _located(t1, folder), located))
+        sessions.append(Session(person, label, paths[0], tuple(paths[1:])))
     if not sessions:
         raise ValueError(f"{source_of(table)} lists no scans.")
-    # One scan under two ids would be in a fold's training and test sets at once.
-    owners: dict[Path, str] = {}
-    for session in sessions:
-        for path in (session.t1, *session.pets):
-            owner = owners.setdefault(path.resolve(), session.person)
-            if person_key(owner) != person_key(session.person):
-                raise ValueError(
-                    f"{source_of(table)} gives {path} to both {owner} and {session.person}."
-                )
     return _refuse_repeats(sessions)
-
-
-def _located(path: str, folder: Path) -> Path:
-    return (folder / Path(path).expanduser()).absolute()

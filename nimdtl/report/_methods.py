@@ -54,6 +54,8 @@ SIGNATURES = (
     "disease. Alzheimer's & Dementia 13:205–216.",
     "Landau et al. (2011). Associations between cognitive, functional, and FDG-PET measures of "
     "decline in AD and MCI. Neurobiology of Aging 32:1207–1218.",
+    "Landau et al. (2013). Amyloid-β imaging with Pittsburgh compound B and florbetapir: comparing "
+    "radiotracers and quantification methods. Journal of Nuclear Medicine 54:70–77.",
 )
 VICKERS = (
     "Vickers and Elkin (2006). Decision curve analysis: a novel method for evaluating prediction "

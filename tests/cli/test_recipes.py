@@ -169,6 +169,21 @@ def test_cat12(people):
     assert from_table == set(regions)
 
 
+def test_amyloid_and_tau(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    modalities = ("gm", "fdg", "amyloid", "tau")
+    cohort = make_cohort(PER_STAGE, modalities=modalities, missing={"amyloid": 0.1, "tau": 0.3})
+    people = write_scans(cohort, "maps", voxel_size=5).rename(columns={"diagnosis": "DX"})
+    people[["DX", "age", "sex"]].to_csv("participants.tsv", sep="\t")
+
+    (features,) = follow("Amyloid and tau", people)
+    assert features > {f"{modality}__Left Precuneus" for modality in modalities}
+    models = set(pd.read_csv("results/summary.tsv", sep="\t")["model"])
+    assert models > {f"stage without {modality}" for modality in modalities}
+    report = Path("results/report.html").read_text(encoding="utf-8")
+    assert all(word in report for word in ("florbetapir", "flortaucipir", "Landau et al. (2013)"))
+
+
 @pytest.mark.usefixtures("preprocessing")
 def test_raw_scans(people):
     people[["DX", "age", "sex"]].to_csv(new("bids/participants.tsv"), sep="\t")

@@ -90,7 +90,8 @@ def test_another_tracer_is_never_fdg(files, other):
     files(*(f"pet/{name.format(k)}" for name in ("sub-{}_pet.nii", other) for k in (1, 2)))
     cohort = read_cohort(fdg="pet")
     assert [Path(scan).name for scan in cohort.scans["fdg"]] == ["sub-1_pet.nii", "sub-2_pet.nii"]
-    assert "Passed over: 2" in cohort.notes[0]
+    # Amyloid and tau have options of their own, so only other tracers get a note.
+    assert len(cohort.notes) == ("XYZ" in other or "CIT" in other)
     scan = f"pet/{other.format(1)}"
     for read in (lambda: read_cohort(fdg=scan), lambda: FDGMasker().fit_transform([scan])):
         with pytest.raises(ValueError, match="was given as fdg, but"):

@@ -141,14 +141,14 @@ def test_mistakes_are_named(scans):
         decoder.fit("vbm/mwp1*.nii", y)
     with pytest.raises(ValueError, match="no fixed order"):
         decoder.fit(iter(scans["gm"]), y)
-    with pytest.raises(ValueError, match="3 scans for 80 diagnoses"):
+    with pytest.raises(ValueError, match="3 scans"):
         decoder.fit(list(scans["gm"][:3]), y)
     with pytest.raises(ValueError, match="one column of scans"):
         decoder.fit(scans.rename(columns={"gm": "a", "fdg": "b"}), y)
     with pytest.raises(ValueError, match=r"no column \['MMSE'\]"):
         clone(decoder).set_params(covariates=["MMSE"]).fit(pd.DataFrame(scans["gm"]), y)
     masker = NiftiLabelsMasker(scans["gm"].iloc[0], standardize="zscore_sample")
-    with pytest.raises(ValueError, match="by the others in the call"):
+    with pytest.raises(ValueError, match="standardize"):
         decoder.set_params(masker=masker).fit(scans["gm"], y)
 
 

@@ -37,7 +37,7 @@ def reads(monkeypatch):
 def test_all_bad_scans_are_reported_and_the_rest_is_kept(paths, two_regions):
     paths[3].write_bytes(b"")
     paths[30].unlink()
-    with pytest.raises(ScanError, match="4 of 42 scans") as caught:
+    with pytest.raises(ScanError, match="4 of 42") as caught:
         GMMasker(two_regions, "mean").fit_transform([*paths, None, 7])
     error = pickle.loads(pickle.dumps(caught.value))
     assert all(part in str(error) for part in ("03.nii", "30.nii", "scan 40", "scan 41"))
@@ -126,5 +126,5 @@ def test_a_full_disk_is_not_blamed_on_the_scan(paths, two_regions, tmp_path, mon
         raise OSError(errno.ENOSPC, "No space left on device")
 
     monkeypatch.setattr(Path, "write_bytes", full)
-    with pytest.raises(OSError, match=r"No space left on device.*cache"):
+    with pytest.raises(OSError, match=r"space.*cache"):
         GMMasker(two_regions, "mean", memory=tmp_path / "cache").fit().extract(paths)

@@ -9,14 +9,14 @@ import pandas as pd
 import pytest
 from nibabel.affines import apply_affine, from_matvec
 from nibabel.processing import smooth_image
-from nilearn.image import resample_img
+from nilearn.image import math_img, resample_img
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from nimdtl.atlases import load_atlas
 from nimdtl.cli import main
 from nimdtl.cohort import read_cohort
-from nimdtl.maskers import FDGMasker, GMMasker
+from nimdtl.maskers import AmyloidMasker, FDGMasker, GMMasker, TauMasker
 from nimdtl.preprocessing import preprocess
 
 pytest.importorskip("picsl_greedy")
@@ -196,6 +196,28 @@ def test_extract_takes_the_folder_as_it_is(first, second, tmp_path):
     regions = pd.read_csv(out, sep="\t", index_col=0)
     assert 2 < regions.loc["sub-turned", "gm__Left Hippocampus"] < 6
     assert regions.filter(like="fdg__").dropna(how="all").index.tolist() == ["sub-turned"]
+
+
+def test_amyloid_and_much_tau_keep_their_suvr(real_data, tmp_path):
+    """The template's head, with a real average of amyloid and simulated tau, both displaced."""
+    t1 = nib.load(real_data / "cerebra" / "mni_icbm152_t1_tal_nlin_sym_09c.nii.gz")
+    t1.slicer[::2, ::2, ::2].to_filename(tmp_path / "sub-1_T1w.nii")
+    hot = ATLAS.paint({name: 3 for name in CORTEX if "Frontal" not in name})
+    brain = nib.load(real_data / "cerebra" / "mni_icbm152_t1_tal_nlin_sym_09c_mask.nii.gz")
+    tau = math_img("(hot + 1) * (brain > 0) * (t1 > 45)", hot=hot, brain=brain, t1=t1)
+    scans = {
+        "FBP": nib.load(real_data / "amyloid" / "Template_FBP_pos.nii.gz"),
+        "MK6240": smooth_image(tau.slicer[::2, ::2, ::2], 6),
+    }
+    for tracer, scan in scans.items():
+        moved(scan, [5, 0, 3], [3, -4, 2]).to_filename(tmp_path / f"sub-1_trc-{tracer}_pet.nii")
+    out = tmp_path / "out"
+    assert preprocess(tmp_path, tmp_path, out=out, fast=True)["status"].tolist() == ["ok"]
+    found = read_cohort(amyloid=out, tau=out).extract().X
+    for masker, scan in zip((AmyloidMasker(), TauMasker()), scans.values(), strict=True):
+        direct = masker.set_output(transform="pandas").fit_transform([scan])[CORTEX]
+        after = found[[f"{masker.modality}__{name}" for name in CORTEX]]
+        assert np.median(np.abs(after.to_numpy() / direct.to_numpy() - 1)) < 0.05
 
 
 def test_a_clinical_head_with_thick_slices_has_a_whole_hippocampus(real_data, tmp_path):

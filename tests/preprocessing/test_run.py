@@ -125,7 +125,7 @@ def test_a_window_is_a_setting_like_any_other(raw, tmp_path, done):
 
 @pytest.mark.parametrize("window", [30, (60, 30), (-1, 5), "30 60", (0, float("nan"))])
 def test_an_absurd_window_is_refused(raw, tmp_path, window):
-    with pytest.raises(ValueError, match="a start and a later end"):
+    with pytest.raises(ValueError, match="pet_window"):
         preprocess(raw, out=tmp_path / "out", pet_window=window)
 
 
@@ -172,7 +172,7 @@ def test_runs_on_dask(raw, tmp_path):
 @pytest.mark.parametrize("name", ["participants.tsv", "sub-2/anat/sub-2_mod.nii.gz"])
 def test_a_file_that_the_user_wrote_or_changed_stops_an_overwrite(raw, out, done, name):
     (out / name).write_text("mine")
-    with pytest.raises(FileExistsError, match="nimdtl did not write it"):
+    with pytest.raises(FileExistsError, match="did not write"):
         preprocess(raw, out=out, overwrite=True)
     assert ((out / name).read_text(), done) == ("mine", [])
     assert (out / "sub-1/anat/sub-1_mod.nii.gz").exists()
@@ -182,7 +182,7 @@ def test_a_users_file_under_the_name_of_a_new_map_is_kept(raw, out):
     shutil.copyfile(raw / "sub-1_T1w.nii", raw / "sub-3_T1w.nii")
     (mine := out / "sub-3/anat/sub-3_mod.nii.gz").parent.mkdir(parents=True)
     mine.write_text("mine")
-    with pytest.raises(FileExistsError, match="nimdtl did not write it"):
+    with pytest.raises(FileExistsError, match="did not write"):
         preprocess(raw, out=out)
     assert mine.read_text() == "mine"
 

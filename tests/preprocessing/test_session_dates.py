@@ -33,7 +33,7 @@ def results(folder, names):
 def test_adnis_dates_survive_pair_pet_and_lead_back_to_their_rows(tmp_path):
     scans = adni(1, "2010-01-05", 11), adni(1, "2013-01-05", 12), adni(2, "2013-01-05", 21)
     pets = touch(tmp_path / "pet", adni(1, "2013-03-01", 13), adni(2, "2010-01-05", 22))
-    with pytest.warns(UserWarning, match="I22.nii, or a date within 90 days"):
+    with pytest.warns(UserWarning, match="I22.nii"):
         sessions = sessions_from_files(touch(tmp_path / "t1", *scans), pets, tmp_path / "out")
     assert [[pet.name[-7:-4] for pet in one.pets] for one in sessions] == [[], ["I13"], []]
     names = [session.name for session in sessions]

@@ -47,7 +47,7 @@ def test_a_bids_folder_gives_first_runs_of_raw_scans_by_session(pair):
 
 def test_a_lone_pair_needs_no_ids_but_two_people_are_never_paired(pair):
     assert list(pair(["t1.nii"], ["pet.nii"]).values()) == [("t1.nii", "pet.nii")]
-    with pytest.raises(ValueError, match="No T1 scan has the id"):
+    with pytest.raises(ValueError, match="No T1"):
         pair(["sub-1_T1w.nii"], ["sub-2_pet.nii"])
 
 

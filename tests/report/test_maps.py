@@ -4,11 +4,11 @@ import nibabel
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
+from nimdtl.report._figures import write_figures
 
 from nimdtl import compare
 from nimdtl.atlases import load_atlas
 from nimdtl.report import write_maps
-from nimdtl.report._figures import write_figures
 
 
 @pytest.fixture(scope="module")
