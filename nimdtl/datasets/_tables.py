@@ -271,12 +271,16 @@ def make_cohort(
 ) -> SimulatedCohort:
     """Simulate the regions of people at the stages NC, sMCI, pMCI and AD.
 
+    A common factor holds 30% to 55% of a region's variance. Regions also share one of seven network
+    factors, and left and right correlate at about 0.75. The right changes 0.8 times as much.
+
     Parameters
     ----------
     n_subjects : int or four ints, default=(226, 228, 167, 186)
         People per stage. The default is the cohort of Cheng et al. (2017).
     n_regions : int, default=102
-        Columns per modality. They are CerebrA's regions, and numbered ones beyond its 102.
+        Columns per modality. They are CerebrA's regions, and unaffected, numbered ones beyond its
+        102. Of fewer, up to about a quarter are affected in grey matter and FDG.
     modalities : str or list of str, default="gm"
         Any of ``"gm"``, ``"fdg"``, ``"amyloid"`` and ``"tau"``. The first two fall with the
         disease and the others rise, in different, overlapping sets of regions.

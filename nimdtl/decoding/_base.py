@@ -34,7 +34,7 @@ def effects_by_column(image: SpatialImage, masker: Any) -> dict[str, float]:
     """The mean of an image of effects in each region that a fitted masker measures."""
     if len(image.shape) != 3:
         raise ValueError(f"`signature` must be one 3D image; got the shape {image.shape}.")
-    effects = {}
+    effects: dict[str, float] = {}
     for modality, one in getattr(masker, "maskers_", {"": masker}).items():
         found = GMMasker(one.atlas_, "mean", min_coverage=0, check_scans=False).fit().extract(image)
         # Where the image has no value, there is no effect.

@@ -26,12 +26,20 @@ class Decoder(ClassifierMixin, BaseDecoder):
     `X` is a `Cohort`, a list of scans, or a DataFrame with columns of scans beside others. With
     several modalities each image below is a dict by modality: ``coef_img_["pMCI"]["fdg"]``.
 
+    Parameters
+    ----------
+    masker, estimator, covariates : object
+        As in `RegionDecoder`.
+
     Attributes
     ----------
     masker_ : masker
         The fitted masker.
     making_ : dict
-        By modality, how the training scans were made. New scans must be like them.
+        By modality, how the training scans were made. New scans must be like them. One is unusual
+        if it lies over 1.75 mm from them (FDG: 3 mm), or is over 1.3 times as smooth or sharp (FDG:
+        1.35), and is also beyond five of their standard deviations. Training is refused if tissue
+        maps form two groups, of three or more, 3 mm or 1.5-fold in smoothness apart.
     estimator_ : classifier or pipeline
         The fitted model of its table, with the removal of confounds and site.
     classes_ : ndarray of shape (2,)

@@ -150,7 +150,10 @@ class Masker(TransformerMixin, BaseEstimator, ABC):
         from nimdtl.maskers._report import masker_report
 
         check_is_fitted(self)
-        return masker_report(self, X)
+        return masker_report(f"{type(self).__name__} report", self._report_parts(X))
+
+    def _report_parts(self, X: Any) -> list[tuple[str, Any, Any]]:
+        return [("", self, X)]
 
 
 class _VectorForOneScan:

@@ -196,8 +196,9 @@ def check_volume(volume: Volume, atlas: Atlas, kind: str) -> tuple[Volume, str |
         raise ValueError(error + _OVERRIDE)
     if kind != "tissue" and landmarks.white < 0.2 * landmarks.grey and landmarks.grey < 0.9:
         return volume, _LIKE_TISSUE
-    # Averages of amyloid-positive scans have 1.4 to 1.5, and one of FDG scans has 0.6.
-    if kind == "amyloid" and landmarks.white < 0.7 * landmarks.grey:
+    # Averages of amyloid-positive scans have 1.4 to 1.5, and one of FDG scans has 0.6. Masking
+    # leaves none.
+    if kind == "amyloid" and 0.1 * landmarks.grey < landmarks.white < 0.7 * landmarks.grey:
         return volume, _LIKE_FDG
     return volume, None
 

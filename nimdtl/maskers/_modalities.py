@@ -249,7 +249,7 @@ class FDGMasker(PETMasker):
         ``"auto"`` is ``"cerebellum"``, the cerebellar grey matter. ``"whole cerebellum"`` adds its
         white matter and the vermis, and ``"inferior cerebellum"`` is the grey matter's lower half.
         These come from CerebrA if the atlas lacks them.
-        ``"pons"`` is cut from CerebrA's brainstem, for any atlas in MNI space.
+        ``"pons"`` is cut from CerebrA's brainstem, without its outer 2 mm, for any MNI atlas.
         ``"global"`` is all of the atlas's regions. Otherwise give regions of the atlas by name,
         or a binary mask. None (or ``"none"``) is for scans that are SUVR already.
     lut : path, DataFrame, dict or list, optional
@@ -542,6 +542,10 @@ class MultimodalMasker(Masker):
             modality: masker.inverse_transform(block)
             for (modality, masker), block in zip(self.maskers_.items(), blocks, strict=True)
         }
+
+    def _report_parts(self, X: Any) -> list[tuple[str, Any, Any]]:
+        table = {} if X is None else scan_columns(X, list(self.maskers_))
+        return [(modality, part, table.get(modality)) for modality, part in parts_of(self).items()]
 
 
 def _maskers_of(masker: MultimodalMasker) -> Mapping[str, AtlasMasker]:

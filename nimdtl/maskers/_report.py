@@ -16,8 +16,7 @@ from nimdtl._utils.types import Floats
 from nimdtl.atlases import Atlas
 from nimdtl.maskers._checks import FULL_COVERAGE, MIN_SCANS_FOR_OUTLIERS, Outliers, find_outliers
 from nimdtl.maskers._extraction import Extraction
-from nimdtl.maskers._modalities import MultimodalMasker, parts_of
-from nimdtl.maskers._reading import Scan, Volume, list_scans, scan_columns
+from nimdtl.maskers._reading import Scan, Volume, list_scans
 
 # The axis that each panel cuts, and where, as a quantile of the atlas's voxels.
 _CUTS = ((0, 0.25), (1, 0.62), (2, 0.22), (2, 0.5), (2, 0.8))
@@ -71,14 +70,9 @@ def _sample(voxels: Any, affine: Floats, plane: Floats, order: int) -> Any:
 _ROWS_SHOWN = 30
 
 
-def masker_report(masker: Any, X: Any) -> Report:
-    """A page with a section for each modality."""
-    if isinstance(masker, MultimodalMasker):
-        table = {} if X is None else scan_columns(X, list(masker.maskers_))
-        sections = [_section(key, part, table.get(key)) for key, part in parts_of(masker).items()]
-    else:
-        sections = [_section("", masker, X)]
-    title = f"{type(masker).__name__} report"
+def masker_report(title: str, parts: list[tuple[str, Any, Any]]) -> Report:
+    """A page with a section for each modality, given with its masker and its scans."""
+    sections = [_section(*part) for part in parts]
     return render("masker.html", title=title, sections=sections, rows_shown=_ROWS_SHOWN)
 
 

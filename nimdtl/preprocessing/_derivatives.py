@@ -213,7 +213,7 @@ def _unusual(table: pd.DataFrame) -> list[list[str]]:
 
 def quality_page(records: list[dict[str, Any]], table: pd.DataFrame) -> Report:
     """The page links to its pictures, which for thousands of scans would not fit in it."""
-    sessions = []
+    sessions: list[dict[str, Any]] = []
     for record, unusual in zip(records, _unusual(table), strict=True):
         folder = record["name"].replace("_", "/")
         pictures = [f"{folder}/{f}" for f in record.get("checksums", ()) if f.endswith(PICTURE)]

@@ -153,7 +153,8 @@ def preprocess(
         Smooth PET by a Gaussian of this width, in millimetres.
     pet_window : (float, float), optional
         Average PET from the first to the second of these minutes after injection, by the times
-        in its sidecar. Otherwise all frames are averaged, and a whole dynamic scan fails.
+        in its sidecar. Otherwise all frames are averaged. They then fail if they start within 10
+        minutes of the injection, last over an hour, or differ 1.6-fold in activity.
     fast : bool, default=False
         Skip the 1 mm deformation. The deep nuclei and hippocampi then fit less closely.
     overwrite : bool, default=False

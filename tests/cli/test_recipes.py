@@ -25,8 +25,6 @@ SPACE = "space-MNI152NLin2009cSym"
 CORTEX = ("entorhinal", "fusiform", "precuneus", "insula")
 PER_STAGE = 8
 
-pytestmark = pytest.mark.usefixtures("no_pictures")
-
 
 @pytest.fixture(scope="module")
 def simulated(tmp_path_factory):
@@ -36,7 +34,7 @@ def simulated(tmp_path_factory):
 
 
 @pytest.fixture
-def people(simulated, tmp_path, monkeypatch):
+def people(simulated, no_pictures, tmp_path, monkeypatch):
     """Everyone's diagnosis, covariates and simulated maps, in an empty working folder."""
     monkeypatch.chdir(tmp_path)
     return simulated

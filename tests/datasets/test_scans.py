@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from nimdtl import FDGMasker, GMMasker
+from nimdtl import AmyloidMasker, FDGMasker, GMMasker, TauMasker
 from nimdtl.cohort import read_cohort
 from nimdtl.datasets import make_cohort, write_scans
 
@@ -38,6 +38,17 @@ def test_pet_gives_back_the_table_as_suvr(written):
     truth = truth.dropna()
     expected = truth["fdg__Left Precuneus"] / truth.filter(like="Cerebellum Gray").mean(axis=1)
     assert np.corrcoef(suvr["Left Precuneus"], expected)[0, 1] > 0.97
+
+
+@pytest.mark.parametrize(
+    ("masker", "region"), [(AmyloidMasker, "Left Precuneus"), (TauMasker, "Left Entorhinal")]
+)
+def test_deposits_rise_with_the_disease(masker, region, tmp_path):
+    cohort = make_cohort((8, 0, 0, 8), modalities=masker.modality, best_auc=0.99)
+    study = write_scans(cohort, tmp_path, voxel_size=6)
+    suvr = masker().set_output(transform="pandas").fit_transform(study[masker.modality])
+    means = suvr[region].groupby(study["diagnosis"]).mean()
+    assert means["AD"] > 1.05 * means["NC"]
 
 
 def test_the_folder_reads_as_a_study(written):

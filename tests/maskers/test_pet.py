@@ -74,6 +74,13 @@ def test_real_averages_agree_with_the_centiloid_regions(real_data, tracer):
     assert positive > negative
 
 
+def test_real_fdg_given_as_amyloid_gets_a_warning(real_data):
+    scan = nib.load(next((real_data / "fdg_template").glob("*.nii*")))
+    unnamed = nib.Nifti1Image(scan.get_fdata(), scan.affine)
+    with pytest.warns(UserWarning, match="FDG"):
+        fitted(AmyloidMasker).transform([unnamed])
+
+
 def test_with_twelve_simulated_labels_amyloid_and_its_signature_both_help():
     test = make_cohort((0, 1000, 1000, 0), modalities=("gm", "amyloid"), random_state=99)
 

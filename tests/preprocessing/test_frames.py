@@ -47,8 +47,8 @@ def test_decay_is_undone_frame_by_frame(nuclide, uncorrected):
 @pytest.mark.parametrize(
     ("sidecar", "window", "cause"),
     [
-        ({"FrameDuration": 5}, None, "3 in all"),
-        ({"FrameDuration": [0, 5, 5]}, None, "3 in all"),
+        ({"FrameDuration": 5}, None, "FrameDuration"),
+        ({"FrameDuration": [0, 5, 5]}, None, "FrameDuration"),
         ({"FrameDuration": [1800] * 3}, None, "dynamic scan of 90 minutes"),
         (LATE | {"InjectionStart": 0}, None, "starts with the injection"),
         (LATE | {"FrameDuration": [600, 1200, 1800]}, None, "overlap"),

@@ -18,6 +18,10 @@ from nimdtl.cli import main
 from nimdtl.cohort import read_cohort
 from nimdtl.maskers import AmyloidMasker, FDGMasker, GMMasker, TauMasker
 from nimdtl.preprocessing import preprocess
+from nimdtl.preprocessing._dicom import as_image, read_t1
+from nimdtl.preprocessing._registration import align
+from nimdtl.preprocessing._sessions import sessions_from_files
+from nimdtl.preprocessing._template import ICV_ML
 
 pytest.importorskip("picsl_greedy")
 
@@ -281,5 +285,8 @@ def test_every_image_is_marked_so_that_unmarked_maps_are_kept_apart(first, tmp_p
 def test_a_dicom_folder_is_converted(real_data, tmp_path):
     with tarfile.open(real_data / "dicom_t1" / "dicoms.tar.xz") as archive:
         archive.extractall(tmp_path / "raw" / "sub-1", filter="data")
-    table = preprocess(tmp_path / "raw", out=tmp_path / "out", fast=True)
-    assert 1200 < table.loc[0, "icv"] < 2000
+    (session,) = sessions_from_files(tmp_path / "raw", None, tmp_path / "out")
+    scan = read_t1(as_image(session.t1, tmp_path / "nifti"))
+    matrix, stripped = align(scan.blurred_for(2, kept=0.8), 0)
+    assert (session.name, stripped) == ("sub-1", False)
+    assert 1200 < ICV_ML * np.linalg.det(matrix) < 2000
