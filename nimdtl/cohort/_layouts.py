@@ -11,10 +11,12 @@ from itertools import compress
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from nimdtl._records import person_key
 from nimdtl._utils.files import PathLike, is_result_map
 from nimdtl._utils.images import IMAGE_SUFFIXES, is_image_name
-from nimdtl._utils.modalities import TISSUES, TRACERS
+from nimdtl._utils.modalities import MODALITIES, TRACERS
 from nimdtl.maskers import (
     NATIVE,
     UNSMOOTHED,
@@ -29,6 +31,7 @@ Files = PathLike | Iterable[PathLike]
 
 _HEADER = re.compile(r"\.hdr(?=(\.gz|\.bz2)?$)", re.I)
 _BESIDE_PET = re.compile(r"_(mask|dseg|probseg|T1w|ct|xfm|petref)\.", re.I)
+_KNOWN = (None, *MODALITIES)
 _VARIANT = re.compile(r"_(?:res|desc)-[a-zA-Z0-9]+")
 
 
@@ -88,39 +91,47 @@ def _below(path: Path) -> list[Path]:
 
 def choose_scans(
     files: Files, modality: str, known: Collection[str]
-) -> tuple[list[Path], list[str]]:
-    """List a modality's scans. A folder gives its most suitable kind, and a note on the others."""
+) -> tuple[list[Path], list[Path], list[str]]:
+    """List a modality's scans, a folder's other images that may be such scans, and a note.
+
+    A folder gives its most suitable kind.
+    """
     paths = expand(files)
     folders = [path for path in paths if path.is_dir()]
     named = [path for path in paths if not path.is_dir()]
     if not folders:
-        return find_images(named or files), []
+        return find_images(named or files), [], []
     images = find_images(folders)
     # Choosing by the skull, or between two amyloid tracers, would choose people.
     makings = (replace(m, modality=m.kind, skull=None) for m in _makings(images, modality, known))
     kinds = dict(zip(images, makings, strict=True))
-    ranks = {
-        path: _suitability(path, kind) for path, kind in kinds.items() if kind.modality == modality
-    }
+    if modality in TRACERS:
+        # Where the folder has other modalities, someone who lacks this one has lost nothing.
+        images = [path for path in images if kinds[path].modality in (None, modality)]
+        images = [path for path in images if not _BESIDE_PET.search(path.name)]
+        if not images:
+            raise ValueError(
+                f"By names and sidecars, {folders[0]} holds no {modality} scans. Give another "
+                "folder. For a tracer that nimdtl lacks, name the files trc-amyloid or trc-tau."
+            )
+    ranks = {p: _suitability(p, kinds[p]) for p in images if kinds[p].modality == modality}
     best = max(ranks.values(), default=None)
     # Take the most common of the most suitable kinds, and those that do not conflict with it.
     common = Making()
     for kind, _ in Counter(kinds[path] for path in ranks if ranks[path] == best).most_common():
         common = common if common.conflict(kind) else common | kind
     chosen = [path for path in ranks if ranks[path] == best and not common.conflict(kinds[path])]
-    chosen = (
-        _one_variant(chosen)
-        or [path for path, kind in kinds.items() if kind.modality is None]
-        or images
-    )
+    chosen = _one_variant(chosen) or [p for p in images if kinds[p].modality is None] or images
     passed_over = Counter(
         _other_kind(path, kinds[path], common)
         for path in sorted(kinds.keys() - set(chosen))
-        if path in ranks or (modality in TRACERS and kinds[path].modality not in (None, *TISSUES))
+        # A tracer that is not known may have been meant as this modality.
+        if path in ranks or (modality in TRACERS and kinds[path].modality not in _KNOWN)
     )
     others = "; ".join(f"{count} that are {kind}" for kind, count in passed_over.items())
     note = f"The {modality} scans that were chosen are {common}. Passed over: {others}."
-    return chosen + (find_images(named) if named else []), [note] if others else []
+    chosen += find_images(named) if named else []
+    return chosen, sorted(set(images) - set(chosen)), [note] if others else []
 
 
 def _other_kind(path: Path, kind: Making, chosen: Making) -> str:
@@ -143,7 +154,6 @@ def _one_variant(paths: list[Path]) -> list[Path]:
 def _suitability(path: Path, kind: Making) -> tuple[bool, ...]:
     is_pet = kind.modality in TRACERS
     return (
-        not (is_pet and _BESIDE_PET.search(path.name)),
         kind.space != NATIVE,
         # A scan whose name states no tracer may be of another tracer.
         is_pet and tracer_in_name(path.name) is not None,
@@ -173,6 +183,14 @@ def making_of(
     paths = list(filter(None, scans))
     makings = _makings(paths, modality, known)
     return check_makings(paths, makings, modality, list(compress(sites, scans)))
+
+
+def refuse_shared(scans: pd.DataFrame) -> None:
+    """A PET scan that states no tracer passes as any kind, so two modalities may have found it."""
+    paths = (path for kind in scans.filter(TRACERS) for path in scans[kind].dropna().unique())
+    for path, count in Counter(paths).items():
+        if count > 1:
+            raise ValueError(f"{path} was taken for two kinds of PET. Give each a glob of its own.")
 
 
 def _makings(paths: list[Path], modality: str, known: Collection[str]) -> list[Making]:

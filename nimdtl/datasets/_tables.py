@@ -6,7 +6,7 @@ sample, so that cohorts with different seeds come from the same population.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache, lru_cache
+from functools import lru_cache
 from numbers import Integral, Real
 
 import numpy as np
@@ -18,13 +18,14 @@ from scipy.special import expit, logit, ndtri
 from sklearn.utils import check_scalar
 
 from nimdtl._utils.feature_names import feature_name
+from nimdtl._utils.parameters import check_choice, check_number
 from nimdtl.atlases import load_atlas
 
 STAGES = ("NC", "sMCI", "pMCI", "AD")
 SCENARIOS = ("shared", "target-only", "useless", "reversed", "noise")
 
 # Disease time runs from 0 (NC) to 1 (AD). A structure declines linearly for `_DURATION` from its
-# own onset, so the contrasts between stages are correlated but not parallel.
+# own onset, so the contrasts between stages are correlated but not parallel. Keys are patterns.
 _DISEASE_TIME = np.array([0.0, 0.3, 0.68, 1.0])
 _DURATION = 0.55
 _ONSET_AND_LOSS = {
@@ -51,16 +52,14 @@ _ONSET_AND_LOSS = {
     },
     # A negative loss is a gain. Amyloid comes early and widely, and tau spreads from one place.
     "amyloid": {
-        **dict.fromkeys(("Precuneus", "Posterior Cingulate", "Isthmus Cingulate"), (0.0, -1.0)),
-        **dict.fromkeys(("Medial Orbitofrontal", "Rostral Anterior Cingulate"), (0.0, -1.0)),
-        **dict.fromkeys(("Superior Frontal", "Rostral Middle Frontal", "Insula"), (0.1, -0.8)),
-        **dict.fromkeys(("Inferior Parietal", "Middle Temporal", "Supramarginal"), (0.1, -0.8)),
-        **dict.fromkeys(("Putamen", "Lateral Occipital", "Precentral"), (0.4, -0.5)),
+        "Cingulate|Precuneus|Orbitofrontal": (0.0, -1.0),
+        "Frontal|Pars|Parietal|Supramarginal|Temporal|Fusiform|Insula": (0.1, -0.8),
+        "Putamen|Accumbens|Occipital|central": (0.4, -0.5),
     },
     "tau": {
-        **dict.fromkeys(("Entorhinal", "Amygdala"), (0.05, -1.0)),
-        **dict.fromkeys(("Parahippocampal", "Fusiform", "Inferior Temporal"), (0.25, -0.8)),
-        **dict.fromkeys(("Middle Temporal", "Inferior Parietal", "Precuneus"), (0.5, -0.7)),
+        "Entorhinal|Amygdala": (0.05, -1.0),
+        "Parahippocampal|Fusiform|Inferior Temporal": (0.25, -0.8),
+        "Middle Temporal|Inferior Parietal|Precuneus": (0.5, -0.7),
     },
 }
 _RIGHT_LOSS = 0.8
@@ -72,7 +71,7 @@ _N_NETWORKS = 7
 class Population:
     """A scan is `means[stage] + loadings @ independent standard normals`, in SDs around `sizes`."""
 
-    names: tuple[str, ...]
+    names: pd.Index
     means: NDArray[np.float64]
     loadings: sparse.csr_array
     direction: NDArray[np.float64]
@@ -93,14 +92,6 @@ def _region_names(n_regions: int) -> list[str]:
     return [*(name for name in known if name in kept), *extra][:n_regions]
 
 
-@cache
-def _millilitres() -> dict[str, float]:
-    """The size of each of CerebrA's regions."""
-    atlas = load_atlas("cerebra")
-    voxels = np.bincount(atlas.positions[::2, ::2, ::2].ravel())[1:]
-    return dict(zip(atlas.names, 8 * voxels / 1000, strict=True))
-
-
 def _structure(region: str) -> str:
     return region.partition(" ")[2]
 
@@ -109,9 +100,7 @@ def _loadings(regions: list[str], n_modalities: int, rng: np.random.Generator) -
     """Unit-variance features that share a common, a network and a left-right factor."""
     n_features = len(regions) * n_modalities
     modality = np.repeat(np.arange(n_modalities), len(regions))
-    pair = np.tile(
-        np.unique([_structure(r) for r in regions], return_inverse=True)[1], n_modalities
-    )
+    _, pair = np.unique([_structure(r) for r in regions] * n_modalities, return_inverse=True)
     network = rng.integers(_N_NETWORKS, size=pair.max() + 1)[pair]
     common = rng.uniform(0.3, 0.55, size=pair.max() + 1)[pair]
     factors_and_shares = [
@@ -131,9 +120,10 @@ def _loadings(regions: list[str], n_modalities: int, rng: np.random.Generator) -
 
 def _decline(regions: list[str], modality: str) -> NDArray[np.float64]:
     """Each stage's change from NC, in any unit."""
-    onset, loss = np.transpose(
-        [_ONSET_AND_LOSS[modality].get(_structure(region), (0.0, 0.0)) for region in regions]
-    )
+    onset, loss = np.zeros((2, len(regions)))
+    for pattern, course in _ONSET_AND_LOSS[modality].items():
+        affected = pd.Index(regions).str.contains(pattern)
+        onset[affected], loss[affected] = course
     loss = loss * [_RIGHT_LOSS if region.startswith("Right") else 1.0 for region in regions]
     return -loss * np.clip((_DISEASE_TIME[:, None] - onset) / _DURATION, 0, 1)
 
@@ -175,12 +165,11 @@ def make_population(
         means[outer] = middle + np.outer([-0.5, 0.5], unrelated)
     elif scenario == "noise":
         scale = 0.0
-    sizes = [
-        _millilitres().get(region, 5.0) if one == "gm" else 1.0
-        for one in modalities
-        for region in regions
-    ]
-    return Population(tuple(names), scale * means, loadings, scale * direction, np.array(sizes))
+    atlas = load_atlas("cerebra")
+    millilitres = 8 * np.bincount(atlas.positions[::2, ::2, ::2].ravel())[1:] / 1000
+    volumes = pd.Series(millilitres, atlas.names).reindex(regions, fill_value=5.0)
+    sizes = np.hstack([volumes if one == "gm" else np.ones(n_regions) for one in modalities])
+    return Population(pd.Index(names), scale * means, loadings, scale * direction, sizes)
 
 
 # A region's standard deviation within a stage, as a fraction of its healthy mean.
@@ -188,7 +177,6 @@ _RELATIVE_SD = 0.08
 # The share of the variance that a person's visits have in common.
 _RELIABILITY = 0.9
 _AGE_SD = 7.0
-_MAX_VALUES = 10**9
 # pMCI means conversion by this month. The odds of having converted grow as time to this power.
 _HORIZON, _POWER = 36, 1.5
 _CONTROLS_CONVERTED = 0.15
@@ -283,12 +271,16 @@ def make_cohort(
 ) -> SimulatedCohort:
     """Simulate the regions of people at the stages NC, sMCI, pMCI and AD.
 
+    A common factor holds 30% to 55% of a region's variance. Regions also share one of seven network
+    factors, and left and right correlate at about 0.75. The right changes 0.8 times as much.
+
     Parameters
     ----------
     n_subjects : int or four ints, default=(226, 228, 167, 186)
         People per stage. The default is the cohort of Cheng et al. (2017).
     n_regions : int, default=102
-        Columns per modality. They are CerebrA's regions, and numbered ones beyond its 102.
+        Columns per modality. They are CerebrA's regions, and unaffected, numbered ones beyond its
+        102. Of fewer, up to about a quarter are affected in grey matter and FDG.
     modalities : str or list of str, default="gm"
         Any of ``"gm"``, ``"fdg"``, ``"amyloid"`` and ``"tau"``. The first two fall with the
         disease and the others rise, in different, overlapping sets of regions.
@@ -346,8 +338,7 @@ def make_cohort(
     missing = ({"fdg": missing_fdg} if missing_fdg else {}) | dict(missing or {})
     if not (missing.keys() < set(modalities) and all(0 <= p <= 1 for p in missing.values())):
         raise ValueError(f"missing is {missing}: give shares for some of {modalities}, not all.")
-    if scenario not in SCENARIOS:
-        raise ValueError(f"There is no scenario {scenario!r}: choose from {', '.join(SCENARIOS)}.")
+    check_choice("scenario", scenario, SCENARIOS)
     sizes = np.asarray(n_subjects)
     if sizes.shape not in ((), (4,)) or sizes.dtype.kind not in "iu" or sizes.min() < 0:
         raise ValueError(f"n_subjects is {n_subjects}: give one count, or one each for {STAGES}.")
@@ -355,12 +346,7 @@ def make_cohort(
     check_scalar(int(sizes.sum()), "The number of people", Integral, min_val=1)
     check_scalar(n_regions, "n_regions", Integral, min_val=1)
     check_scalar(best_auc, "best_auc", Real, min_val=0.5, max_val=1, include_boundaries="left")
-    check_scalar(max_visits, "max_visits", Integral, min_val=1)
     check_scalar(converters, "converters", Real, min_val=0, max_val=1)
-    check_scalar(n_sites, "n_sites", Integral, min_val=1)
-    check_scalar(random_state, "random_state", Integral, min_val=0)
-    if int(sizes.sum()) * max_visits * n_regions * len(modalities) > _MAX_VALUES:
-        raise ValueError(f"The table would hold over {_MAX_VALUES:,} values: ask for fewer.")
 
     population = make_population(n_regions, modalities, scenario, best_auc)
     rng = np.random.default_rng(random_state)
@@ -378,13 +364,9 @@ def make_cohort(
     conversion = pd.Series(months, participants.index[first].droplevel("session_id"), name="months")
     if max_visits == 1 and not converters:
         participants = participants.droplevel("session_id")
-    names = pd.Index(population.names)
+    names = population.names.copy()
     return SimulatedCohort(
-        X=pd.DataFrame(
-            population.sizes * (1 + _RELATIVE_SD * values),
-            index=participants.index,
-            columns=names,
-        ),
+        X=pd.DataFrame(population.sizes * (1 + _RELATIVE_SD * values), participants.index, names),
         participants=participants,
         effect=pd.Series(population.means[2] - population.means[1], index=names),
         direction=pd.Series(population.direction / _RELATIVE_SD / population.sizes, index=names),
@@ -483,7 +465,6 @@ def _participants_table(scans: pd.DataFrame, seed: int) -> pd.DataFrame:
 
 
 _BASELINE = {"NC": 0, "sMCI": 1, "pMCI": 1, "AD": 2}
-_MAX_VISITS = 1000
 
 
 def make_visits(
@@ -523,10 +504,8 @@ def make_visits(
     >>> labels["baseline"].value_counts().sort_index().to_dict()
     {'AD': 10, 'CN': 10, 'MCI': 20}
     """
-    check_scalar(months, "months", Real, min_val=0, include_boundaries="neither")
-    check_scalar(interval, "interval", Real, min_val=months / _MAX_VISITS, max_val=months)
+    check_number("interval", interval, "above 0, and at most `months`", lambda x: 0 < x <= months)
     check_scalar(drop_out, "drop_out", Real, min_val=0, max_val=1, include_boundaries="left")
-    check_scalar(random_state, "random_state", Integral, min_val=0)
     people = cohort.participants.groupby(level="participant_id", sort=False).first()
     # A separate random stream, so that drop-out is independent of the scans at equal seeds.
     rng = np.random.default_rng([random_state, 2])

@@ -26,12 +26,20 @@ class Decoder(ClassifierMixin, BaseDecoder):
     `X` is a `Cohort`, a list of scans, or a DataFrame with columns of scans beside others. With
     several modalities each image below is a dict by modality: ``coef_img_["pMCI"]["fdg"]``.
 
+    Parameters
+    ----------
+    masker, estimator, covariates : object
+        As in `RegionDecoder`.
+
     Attributes
     ----------
     masker_ : masker
         The fitted masker.
     making_ : dict
-        By modality, how the training scans were made. New scans must be like them.
+        By modality, how the training scans were made. New scans must be like them. One is unusual
+        if it lies over 1.75 mm from them (FDG: 3 mm), or is over 1.3 times as smooth or sharp (FDG:
+        1.35), and is also beyond five of their standard deviations. Training is refused if tissue
+        maps form two groups, of three or more, 3 mm or 1.5-fold in smoothness apart.
     estimator_ : classifier or pipeline
         The fitted model of its table, with the removal of confounds and site.
     classes_ : ndarray of shape (2,)
@@ -191,11 +199,6 @@ class RegionDecoder(Decoder):
     >>> decoder.fit(study["gm"], study["diagnosis"] == "AD").coef_.shape
     (1, 102)
     """
-
-    def __init__(self, masker: Any, estimator: Any, covariates: Any = None) -> None:
-        self.masker = masker
-        self.estimator = estimator
-        self.covariates = covariates
 
 
 _SECTIONS = """
@@ -414,11 +417,6 @@ class StageTransferDecoder(Decoder):
 class NormativeDecoder(BaseDecoder):
     """A `NormativeModel` on a masker's regions, as `fit_cohort` makes it."""
 
-    def __init__(self, masker: Any, estimator: Any, covariates: Any = None) -> None:
-        self.masker = masker
-        self.estimator = estimator
-        self.covariates = covariates
-
     def _note_task(self, model: Any, y: Any) -> tuple[Mask, Any]:
         return find_attribute(model, "target_").signs(y) != 0, None
 
@@ -453,11 +451,6 @@ class SurvivalDecoder(BaseDecoder):
     >>> SurvivalDecoder(GMMasker(), TargetOnlySurvival("MCI")).table_estimator()
     TargetOnlySurvival(at_risk='MCI')
     """
-
-    def __init__(self, masker: Any, estimator: Any, covariates: Any = None) -> None:
-        self.masker = masker
-        self.estimator = estimator
-        self.covariates = covariates
 
     def _note_task(self, model: Any, y: Any) -> tuple[Mask, Any]:
         return FollowUp.read(y, find_attribute(model, "at_risk_")).rows, None

@@ -30,7 +30,7 @@ from nimdtl._records import (
     without_extras,
 )
 from nimdtl._utils.feature_names import some_of
-from nimdtl._utils.modalities import SPELLINGS, TRACERS, usual_name
+from nimdtl._utils.modalities import TRACERS, usual_name
 from nimdtl.cohort import Files, expand, find_images
 from nimdtl.exceptions import NimdtlWarning
 from nimdtl.maskers import tracer_of
@@ -102,20 +102,6 @@ def _find(files: Files, suffix: str, out: Path) -> list[Path]:
     return [path.absolute() for path in series + (find_images(images) if images else [])]
 
 
-def _by_tracer(paths: list[Path]) -> list[list[Path]]:
-    """The scans of each tracer. Beside those that a masker is for, others are passed over."""
-    groups = defaultdict(list)
-    for path in paths:
-        # Neither FDG's maps nor those of an unstated tracer get one in their names.
-        groups[usual_name(tracer_of(path) or "fdg")].append(path)
-    known = [group for tracer, group in groups.items() if tracer in SPELLINGS]
-    if known and len(known) < len(groups):
-        others = some_of(tracer for tracer in groups if tracer not in SPELLINGS)
-        message = f"Only PET of {some_of(TRACERS)} is processed, so not that of {others}."
-        warnings.warn(message, NimdtlWarning, stacklevel=2)
-    return known or list(groups.values())
-
-
 def _identify(paths: list[Path], known: Collection[str] = ()) -> dict[Path, Identity]:
     """Whose each scan is, without later runs and dcm2niix's further files."""
     people = identify_files(paths, known)
@@ -156,7 +142,11 @@ def sessions_from_files(t1: Files, pet: Files | None, out: Path) -> list[Session
     if pet is None:
         return sessions
     people = [session.person for session in sessions]
-    tracers = [_identify(group, people) for group in _by_tracer(_find(pet, "_pet", out))]
+    by_tracer = defaultdict(list)
+    for path in _find(pet, "_pet", out):
+        # The maps of FDG and of an unstated tracer would get the same name.
+        by_tracer[usual_name(tracer_of(path) or "fdg")].append(path)
+    tracers = [_identify(paths, people) for paths in by_tracer.values()]
     pets = {path: who for group in tracers for path, who in group.items()}
     # A lone t1.nii and pet.nii name nobody, so nothing speaks against pairing them.
     unnamed = all(who.person.lower() in ("pet", *TRACERS) for who in pets.values())
@@ -198,8 +188,8 @@ def _pair(t1s: dict[Path, Identity], pets: dict[Path, Identity]) -> dict[Path, P
         rivals.sort()
         if len(rivals) > 1 and rivals[0][0] == rivals[1][0]:
             raise ValueError(
-                f"{rivals[0][1]} and {rivals[1][1]} both belong to {t1}. Put the tracer in "
-                f"their names, give each scan's frames in one 4D file, or {_USE_A_TABLE}."
+                f"{rivals[0][1]} and {rivals[1][1]} both belong to {t1}. Name each one's "
+                f"tracer, give each scan's frames in one 4D file, or {_USE_A_TABLE}."
             )
     return {t1: rivals[0][1] for t1, rivals in claims.items()}
 
@@ -214,29 +204,22 @@ def sessions_from_table(table: pd.DataFrame, folder: Path) -> list[Session]:
     people, t1s = (cells(require_column(table, name)) for name in ("participant_id", "t1"))
     visits, pets = (cells(find_column(table, [name])) for name in ("session_id", "pet"))
     sessions = []
+    owners: dict[Path, str] = {}
     for person, visit, t1, pet in zip(people, visits, t1s, pets, strict=True):
         if not (person and t1):
             raise ValueError(
                 f"{source_of(table)} needs an id and a T1 scan in every row; "
                 f"one has {person!r} and {t1!r}."
             )
-        located = (_located(pet, folder),) if pet else ()
+        paths = [(folder / Path(cell).expanduser()).absolute() for cell in (t1, pet) if cell]
+        # One scan under two ids would be in a fold's training and test sets at once.
+        for path in paths:
+            owner = owners.setdefault(path.resolve(), person)
+            if person_key(owner) != person_key(person):
+                raise ValueError(f"{source_of(table)} gives {path} to both {owner} and {person}.")
         when = with_time(Identity(person, visit)) if visit else identify_files([t1], [person])[0]
         label = session_label(when) if when.day or when.image else visit
-        sessions.append(Session(person, label, _located(t1, folder), located))
+        sessions.append(Session(person, label, paths[0], tuple(paths[1:])))
     if not sessions:
         raise ValueError(f"{source_of(table)} lists no scans.")
-    # One scan under two ids would be in a fold's training and test sets at once.
-    owners: dict[Path, str] = {}
-    for session in sessions:
-        for path in (session.t1, *session.pets):
-            owner = owners.setdefault(path.resolve(), session.person)
-            if person_key(owner) != person_key(session.person):
-                raise ValueError(
-                    f"{source_of(table)} gives {path} to both {owner} and {session.person}."
-                )
     return _refuse_repeats(sessions)
-
-
-def _located(path: str, folder: Path) -> Path:
-    return (folder / Path(path).expanduser()).absolute()

@@ -25,8 +25,6 @@ SPACE = "space-MNI152NLin2009cSym"
 CORTEX = ("entorhinal", "fusiform", "precuneus", "insula")
 PER_STAGE = 8
 
-pytestmark = pytest.mark.usefixtures("no_pictures")
-
 
 @pytest.fixture(scope="module")
 def simulated(tmp_path_factory):
@@ -36,7 +34,7 @@ def simulated(tmp_path_factory):
 
 
 @pytest.fixture
-def people(simulated, tmp_path, monkeypatch):
+def people(simulated, no_pictures, tmp_path, monkeypatch):
     """Everyone's diagnosis, covariates and simulated maps, in an empty working folder."""
     monkeypatch.chdir(tmp_path)
     return simulated
@@ -167,6 +165,21 @@ def test_cat12(people):
     from_maps, from_table = follow("CAT12", people)
     assert len(from_maps) == 102
     assert from_table == set(regions)
+
+
+def test_amyloid_and_tau(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    modalities = ("gm", "fdg", "amyloid", "tau")
+    cohort = make_cohort(PER_STAGE, modalities=modalities, missing={"amyloid": 0.1, "tau": 0.3})
+    people = write_scans(cohort, "maps", voxel_size=5).rename(columns={"diagnosis": "DX"})
+    people[["DX", "age", "sex"]].to_csv("participants.tsv", sep="\t")
+
+    (features,) = follow("Amyloid and tau", people)
+    assert features > {f"{modality}__Left Precuneus" for modality in modalities}
+    models = set(pd.read_csv("results/summary.tsv", sep="\t")["model"])
+    assert models > {f"stage without {modality}" for modality in modalities}
+    report = Path("results/report.html").read_text(encoding="utf-8")
+    assert all(word in report for word in ("florbetapir", "flortaucipir", "Landau et al. (2013)"))
 
 
 @pytest.mark.usefixtures("preprocessing")

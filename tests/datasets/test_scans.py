@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from nimdtl import FDGMasker, GMMasker
+from nimdtl import AmyloidMasker, FDGMasker, GMMasker, TauMasker
 from nimdtl.cohort import read_cohort
 from nimdtl.datasets import make_cohort, write_scans
 
@@ -40,6 +40,17 @@ def test_pet_gives_back_the_table_as_suvr(written):
     assert np.corrcoef(suvr["Left Precuneus"], expected)[0, 1] > 0.97
 
 
+@pytest.mark.parametrize(
+    ("masker", "region"), [(AmyloidMasker, "Left Precuneus"), (TauMasker, "Left Entorhinal")]
+)
+def test_deposits_rise_with_the_disease(masker, region, tmp_path):
+    cohort = make_cohort((8, 0, 0, 8), modalities=masker.modality, best_auc=0.99)
+    study = write_scans(cohort, tmp_path, voxel_size=6)
+    suvr = masker().set_output(transform="pandas").fit_transform(study[masker.modality])
+    means = suvr[region].groupby(study["diagnosis"]).mean()
+    assert means["AD"] > 1.05 * means["NC"]
+
+
 def test_the_folder_reads_as_a_study(written):
     _, study, folder = written
     read = read_cohort(
@@ -57,6 +68,6 @@ def test_refusals(written, tmp_path):
         write_scans(cohort, folder)
     with pytest.raises(ValueError, match="102 regions"):
         write_scans(make_cohort(1, 103), tmp_path)
-    with pytest.raises(ValueError, match="whole number"):
+    with pytest.raises(ValueError, match="voxel_size"):
         write_scans(cohort, tmp_path, voxel_size=1.5)
     assert not list(Path(tmp_path).iterdir())

@@ -9,15 +9,19 @@ import pandas as pd
 import pytest
 from nibabel.affines import apply_affine, from_matvec
 from nibabel.processing import smooth_image
-from nilearn.image import resample_img
+from nilearn.image import math_img, resample_img
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from nimdtl.atlases import load_atlas
 from nimdtl.cli import main
 from nimdtl.cohort import read_cohort
-from nimdtl.maskers import FDGMasker, GMMasker
+from nimdtl.maskers import AmyloidMasker, FDGMasker, GMMasker, TauMasker
 from nimdtl.preprocessing import preprocess
+from nimdtl.preprocessing._dicom import as_image, read_t1
+from nimdtl.preprocessing._registration import align
+from nimdtl.preprocessing._sessions import sessions_from_files
+from nimdtl.preprocessing._template import ICV_ML
 
 pytest.importorskip("picsl_greedy")
 
@@ -198,6 +202,28 @@ def test_extract_takes_the_folder_as_it_is(first, second, tmp_path):
     assert regions.filter(like="fdg__").dropna(how="all").index.tolist() == ["sub-turned"]
 
 
+def test_amyloid_and_much_tau_keep_their_suvr(real_data, tmp_path):
+    """The template's head, with a real average of amyloid and simulated tau, both displaced."""
+    t1 = nib.load(real_data / "cerebra" / "mni_icbm152_t1_tal_nlin_sym_09c.nii.gz")
+    t1.slicer[::2, ::2, ::2].to_filename(tmp_path / "sub-1_T1w.nii")
+    hot = ATLAS.paint({name: 3 for name in CORTEX if "Frontal" not in name})
+    brain = nib.load(real_data / "cerebra" / "mni_icbm152_t1_tal_nlin_sym_09c_mask.nii.gz")
+    tau = math_img("(hot + 1) * (brain > 0) * (t1 > 45)", hot=hot, brain=brain, t1=t1)
+    scans = {
+        "FBP": nib.load(real_data / "amyloid" / "Template_FBP_pos.nii.gz"),
+        "MK6240": smooth_image(tau.slicer[::2, ::2, ::2], 6),
+    }
+    for tracer, scan in scans.items():
+        moved(scan, [5, 0, 3], [3, -4, 2]).to_filename(tmp_path / f"sub-1_trc-{tracer}_pet.nii")
+    out = tmp_path / "out"
+    assert preprocess(tmp_path, tmp_path, out=out, fast=True)["status"].tolist() == ["ok"]
+    found = read_cohort(amyloid=out, tau=out).extract().X
+    for masker, scan in zip((AmyloidMasker(), TauMasker()), scans.values(), strict=True):
+        direct = masker.set_output(transform="pandas").fit_transform([scan])[CORTEX]
+        after = found[[f"{masker.modality}__{name}" for name in CORTEX]]
+        assert np.median(np.abs(after.to_numpy() / direct.to_numpy() - 1)) < 0.05
+
+
 def test_a_clinical_head_with_thick_slices_has_a_whole_hippocampus(real_data, tmp_path):
     table = preprocess(real_data / "clinical_t1/sub-01_ses-2_T1w.nii.gz", out=tmp_path, fast=True)
     assert table.filter(like="_ml").sum(axis=1).item() <= table["icv"].item() + 0.01 < 1500
@@ -259,5 +285,8 @@ def test_every_image_is_marked_so_that_unmarked_maps_are_kept_apart(first, tmp_p
 def test_a_dicom_folder_is_converted(real_data, tmp_path):
     with tarfile.open(real_data / "dicom_t1" / "dicoms.tar.xz") as archive:
         archive.extractall(tmp_path / "raw" / "sub-1", filter="data")
-    table = preprocess(tmp_path / "raw", out=tmp_path / "out", fast=True)
-    assert 1200 < table.loc[0, "icv"] < 2000
+    (session,) = sessions_from_files(tmp_path / "raw", None, tmp_path / "out")
+    scan = read_t1(as_image(session.t1, tmp_path / "nifti"))
+    matrix, stripped = align(scan.blurred_for(2, kept=0.8), 0)
+    assert (session.name, stripped) == ("sub-1", False)
+    assert 1200 < ICV_ML * np.linalg.det(matrix) < 2000

@@ -33,7 +33,7 @@ def results(folder, names):
 def test_adnis_dates_survive_pair_pet_and_lead_back_to_their_rows(tmp_path):
     scans = adni(1, "2010-01-05", 11), adni(1, "2013-01-05", 12), adni(2, "2013-01-05", 21)
     pets = touch(tmp_path / "pet", adni(1, "2013-03-01", 13), adni(2, "2010-01-05", 22))
-    with pytest.warns(UserWarning, match="I22.nii, or a date within 90 days"):
+    with pytest.warns(UserWarning, match="I22.nii"):
         sessions = sessions_from_files(touch(tmp_path / "t1", *scans), pets, tmp_path / "out")
     assert [[pet.name[-7:-4] for pet in one.pets] for one in sessions] == [[], ["I13"], []]
     names = [session.name for session in sessions]
@@ -54,11 +54,10 @@ def test_sessions_that_version_0_1_named_by_date_keep_their_head_size(tmp_path):
     assert list(read_cohort(gm=out, confounds=["icv"]).covariates["icv"]) == [1400, 1401]
 
 
-def test_bids_with_sourcedata_and_several_tracers(tmp_path):
-    pets = (f"sub-1/pet/sub-1_trc-{tracer}_pet.nii" for tracer in ("AV45", "DASB", "FDG"))
+def test_bids_with_sourcedata_and_two_tracers(tmp_path):
+    pets = (f"sub-1/pet/sub-1_trc-{tracer}_pet.nii" for tracer in ("AV45", "FDG"))
     touch(tmp_path, "sub-1/anat/sub-1_T1w.nii", "sourcedata/sub-1/sub-1_T1w.nii", *pets)
-    with pytest.warns(UserWarning, match="DASB"):
-        (session,) = sessions_from_files(tmp_path, tmp_path, tmp_path / "out")
+    (session,) = sessions_from_files(tmp_path, tmp_path, tmp_path / "out")
     assert session.t1.parent.name == "anat"
     assert [pet.name for pet in session.pets] == ["sub-1_trc-AV45_pet.nii", "sub-1_trc-FDG_pet.nii"]
 

@@ -47,7 +47,7 @@ def test_a_bids_folder_gives_first_runs_of_raw_scans_by_session(pair):
 
 def test_a_lone_pair_needs_no_ids_but_two_people_are_never_paired(pair):
     assert list(pair(["t1.nii"], ["pet.nii"]).values()) == [("t1.nii", "pet.nii")]
-    with pytest.raises(ValueError, match="No T1 scan has the id"):
+    with pytest.raises(ValueError, match="No T1"):
         pair(["sub-1_T1w.nii"], ["sub-2_pet.nii"])
 
 
@@ -61,7 +61,7 @@ def test_pet_of_another_visit_is_left_out(pair):
 def test_rival_scans_are_named(pair):
     with pytest.raises(ValueError, match=r"acq-a.*acq-b.*both belong to sub-1"):
         pair(["sub-1_acq-a_T1w.nii", "sub-1_acq-b_T1w.nii"])
-    with pytest.raises(ValueError, match="one tracer"):
+    with pytest.raises(ValueError, match="both belong"):
         pair(["sub-1_T1w.nii"], ["sub-1_rec-a_pet.nii", "sub-1_rec-b_pet.nii"])
 
 
