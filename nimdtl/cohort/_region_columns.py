@@ -69,7 +69,7 @@ def choose_regions(
         taken = likely if by_tool else pairs if is_atlas or (are_most and pairs == unknown) else []
     taken = taken or ([] if known else _series(unknown))
     # Beside an atlas, or among many unknown names, any of them may be a region in the midline.
-    is_open = not describes_people and (taken or len(unknown) > len(known))
+    is_open = not describes_people and (by_tool or taken or len(unknown) > len(known))
     doubtful = [name for name in (unknown if is_open else likely) if name not in taken]
     # Beside measurements, a column Frontal or CSF of small whole numbers may be a test or a rating.
     whole = [name for name in known if name.isalpha() and _holds_scores(sample[name])]

@@ -89,6 +89,13 @@ def test_cat12s_atlases(files, name, columns):
     assert list(read("*.csv").features) == regions
 
 
+def test_an_unknown_name_in_a_tools_file_is_asked_about(files):
+    files({"ROI_own_Vgm.csv": "names,lHip,rHip,Uncus\nP1,3.5,3.6,0.5\nP2,3.1,3.2,0.4\n"})
+    with pytest.raises(ValueError, match=r"Uncus.*--columns"):
+        read("*.csv")
+    assert list(read("*.csv", columns=["*"]).features) == ["lHip", "rHip", "Uncus"]
+
+
 @pytest.mark.parametrize("file", ["{}/stats/synthseg.vol.csv", "{}/bl/report.csv", "{}_vol.csv"])
 @pytest.mark.parametrize("ids", [("subject,", "orig,"), ("", "")])
 def test_a_file_of_one_scan_is_of_the_person_in_its_path(files, file, ids):
