@@ -33,6 +33,7 @@ accuracy: .venv/developing
 	$(BIN)/python benchmarks/accuracy.py
 	$(BIN)/python benchmarks/adjustments.py
 	$(BIN)/python benchmarks/adaptation.py
+	$(BIN)/python benchmarks/amyloid.py
 
 # The wheel is built from the sdist.
 dist: .venv/developing

@@ -52,7 +52,7 @@ _ATROPHY = Measure(lower=("hippocampus", "amygdala", "entorhinal"), source="Fris
 _VOLUME = _ATROPHY._replace(words=("smaller", "larger"))
 # The overall level of a deposit is its signal, so it is kept.
 _DEPOSIT = Measure(words=_UPTAKE, without_level=False, most_change=5)
-# The lists of structures are not tuned on any data.
+# The lists of structures are not tuned on any data. A person's page always shows the first.
 MEASURES = {
     "volume": _VOLUME._replace(prefixes=("volume", "gm"), title="volume", unit="mL", relative=True),
     "relative volume": _VOLUME._replace(
@@ -91,12 +91,12 @@ MEASURES = {
         title="amyloid PET uptake",
         # Frontal, cingulate, lateral parietal and lateral temporal cortex, as atlases divide them.
         higher=(
-            *("superior frontal", "middle frontal", "inferior frontal", "frontal pole"),
-            *("rostral middle frontal", "caudal middle frontal", "lateral orbitofrontal"),
-            *("medial orbitofrontal", "pars opercularis", "pars orbitalis", "pars triangularis"),
-            *("anterior cingulate", "rostral anterior cingulate", "caudal anterior cingulate"),
-            *("posterior cingulate", "isthmus cingulate", "precuneus", "superior parietal"),
-            *("inferior parietal", "supramarginal", "angular"),
+            *("precuneus", "posterior cingulate", "isthmus cingulate", "anterior cingulate"),
+            *("rostral anterior cingulate", "caudal anterior cingulate", "superior frontal"),
+            *("middle frontal", "rostral middle frontal", "caudal middle frontal", "frontal pole"),
+            *("inferior frontal", "pars opercularis", "pars orbitalis", "pars triangularis"),
+            *("lateral orbitofrontal", "medial orbitofrontal", "superior parietal", "angular"),
+            *("inferior parietal", "supramarginal"),
             *("superior temporal", "middle temporal", "inferior temporal"),
         ),
         source="Landau et al. (2013)",

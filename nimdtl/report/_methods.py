@@ -1,6 +1,7 @@
 """A methods paragraph and its references, from the settings that were used."""
 
 from collections import Counter
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -41,6 +42,10 @@ HOLM = (
 HAUFE = (
     "Haufe et al. (2014). On the interpretation of weight vectors of linear models in "
     "multivariate neuroimaging. NeuroImage 87:96–110."
+)
+KLUNK = (
+    "Klunk et al. (2015). The Centiloid Project: standardizing quantitative amyloid plaque "
+    "estimation by PET. Alzheimer's & Dementia 11:1–15."
 )
 FREEDMAN = (
     "Freedman and Lane (1983). A nonstochastic interpretation of reported significance levels. "
@@ -157,16 +162,18 @@ class Methods:
             making = makings.get(modality) if modality else next(iter(makings.values()), None)
             is_grey = making and making.modality == "gm" and "volume" in measure
             text = f"{'grey-matter ' if is_grey else ''}{title} in {count(len(columns), 'region')}"
-            details = [f"scans: {making}"] if making and making.modality else []
+            details = []
+            if making and making.modality:
+                details = [f"scans: {replace(making, reference=None) if masker else making}"]
             if masker is None:
                 names = f" ({listing(columns)})" if len(columns) <= _REGIONS_NAMED else ""
                 text += f"{names}, read from a table"
             else:
                 text += f" of {self._atlas(masker.atlas_.name)}"
-                relative = (
-                    f"In {measure_named(measure).unit}" if measure == "relative volume" else ""
-                )
-                details.insert(0, relative or masker.describe_measure())
+                how = masker.describe_measure()
+                if measure == "relative volume":
+                    how = f"In {measure_named(measure).unit}"
+                details.insert(0, how + self._cite(KLUNK) if "whole cerebellum" in how else how)
             kinds.append(f"{text} ({'; '.join(details)})" if details else text)
         if clinical := clinical_columns(result):
             kinds.append(f"the clinical measures {listing(clinical.values())}")

@@ -35,6 +35,7 @@ class Column:
     low: str
     high: str
     structure: str
+    is_key: bool
 
     def compared(self, difference: float) -> str:
         return self.low if difference < 0 else self.high
@@ -67,7 +68,10 @@ def _column(column: Any, modality: str, measure: str) -> Column:
         kind = "" if modality == TABLE else modality
     if is_size:
         kind = f"grey matter {measure}"
-    return Column(str(region or split_feature(column)[1]), kind, *words, structure)
+    key = (*measure_named(measure).lower, *measure_named(measure).higher, "hippocampus")[0]
+    return Column(
+        str(region or split_feature(column)[1]), kind, *words, structure, structure == key
+    )
 
 
 def describe_columns(measures: dict[Any, str], lone_modality: str) -> dict[Any, Column]:
@@ -76,9 +80,9 @@ def describe_columns(measures: dict[Any, str], lone_modality: str) -> dict[Any, 
     for column, measure in measures.items():
         modality = modality_of(column) or ("" if measure == "clinical" else lone_modality)
         found[column] = _column(column, modality, measure)
-    count = Counter((one.name, one.low) for one in found.values())
+    count = Counter((one.name, one.kind) for one in found.values())
     return {
-        column: one if count[one.name, one.low] == 1 else replace(one, name=str(column))
+        column: one if count[one.name, one.kind] == 1 else replace(one, name=str(column))
         for column, one in found.items()
     }
 
@@ -149,7 +153,7 @@ def among_stages(model: Any, score: float) -> dict[str, Any] | None:
 
 
 _Z_LIMIT = 5
-_ROWS, _HIPPOCAMPI, _DRIVERS, _PICTURES = 8, 4, 5, 2
+_KEY_ROWS, _OTHER_ROWS, _DRIVERS, _PICTURES = 8, 6, 5, 4
 
 
 def reference(norms: Norms, measures: set[Any], values: pd.Series, model: Any) -> dict[str, Any]:
@@ -168,15 +172,16 @@ def reference(norms: Norms, measures: set[Any], values: pd.Series, model: Any) -
 
 
 def against_controls(z: pd.Series, values: pd.Series, words: dict[Any, Column]) -> dict[str, Any]:
-    """The hippocampi, and the regions farthest outside the controls' range."""
+    """Each measure's key structure, and the regions farthest outside the controls' range."""
     z = z.dropna().sort_values(key=abs, ascending=False, kind="stable")
-    always = [name for name in z.index if words[name].structure == "hippocampus"][:_HIPPOCAMPI]
+    always = [name for name in z.index if words[name].is_key][:_KEY_ROWS]
     outside = z.index[z.abs() > Z_95]
-    others = [name for name in outside if name not in always][: _ROWS - len(always)]
+    others = [name for name in outside if name not in always][:_OTHER_ROWS]
+    is_mixed = len({words[name].kind for name in z.index}) > 1
     rows = [
         {
             "column": name,
-            "name": words[name].name,
+            "name": f"{words[name].name}, {words[name].kind}" if is_mixed else words[name].name,
             "value": np.format_float_positional(
                 values.get(name, np.nan), 4, fractional=False, trim="-"
             ),
@@ -292,6 +297,7 @@ def quality(
                 "measured": measured,
                 "total": len(names),
                 "distance": distance,
+                "lacks_norms": measured and scores.empty and kind != "clinical",
                 "atypical": distance is not None and distance > _ATYPICAL,
                 "coverage": None if least is None else covered[least],
                 "least_covered": None if least is None else words[least].name,

@@ -34,6 +34,9 @@ def _panels(height: float, *plots: Callable[..., Any], widths: Any = None) -> Fi
     for ax, plot in zip(axes, plots, strict=True):
         plot(ax=ax)
         ax.set_title("", loc="right")
+        if legend := ax.get_legend():  # In a small panel, it can lie on a curve.
+            legend.set_frame_on(True)
+            legend.get_frame().set(alpha=0.85, linewidth=0)
     return figure
 
 

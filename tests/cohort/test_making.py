@@ -3,6 +3,7 @@
 import json
 import shutil
 import warnings
+from html import unescape
 from pathlib import Path
 
 import nibabel as nib
@@ -319,10 +320,9 @@ def test_the_report_says_how_the_maps_were_made(study, tmp_path):
     scans = [shutil.copy(scan, tmp_path / f"m0wp1{k}.nii.gz") for k, scan in enumerate(study["gm"])]
     y = study["diagnosis"].to_numpy()
     result = compare(["stage"], scans, y, target=TARGET, masker=GMMasker(), cv=2)
-    result.generate_report().save_as_html(tmp_path / "report.html")
-    assert "head size (scans: gm, modulated (non-linear only)" in (
-        tmp_path / "report.html"
-    ).read_text("utf-8")
+    assert "head size; scans: gm, modulated (non-linear only)" in unescape(
+        str(result.generate_report())
+    )
 
 
 def test_extract_names_the_tissue_in_a_ventricle_and_models_still_match(study, decoder, tmp_path):
