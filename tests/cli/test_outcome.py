@@ -58,7 +58,8 @@ def test_patients_are_never_taken_for_controls(nimdtl):
     STUDY.X.join(STUDY.y).to_csv("t.csv")
     assert ancestry_of(adapt_model("m", "t.csv", features="t.csv"))[0].n_controls == 20
     line = "adapt m t.csv --features t.csv --out a"
-    assert "--controls" in nimdtl(f"{line} --all-controls", status=1)
+    assert "--diagnosis" in nimdtl(f"{line} --all-controls", status=1)
+    assert "In 20 local controls" in nimdtl(f"{line}2 --diagnosis diagnosis")
     STUDY.X.assign(diagnosis=np.repeat("volunteer", 80)).to_csv("t.csv")
     assert "In 80 local controls" in nimdtl(f"{line} --all-controls")
 

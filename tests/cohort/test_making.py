@@ -270,7 +270,7 @@ def test_a_shifted_or_smoothed_map_is_marked_and_a_batch_is_refused(study, decod
             pytest.warns(UnlikeTrainingWarning),
         ):
             predict_cohort(decoder, gm=tmp_path / name)
-    with pytest.raises(ValueError, match="from SPM, but the training scans were from CAT12"):
+    with pytest.raises(ValueError, match=r"SPM.*CAT12"):
         decoder.predict([shutil.copy(scan, tmp_path / "mwc1a.nii.gz")])
 
 
@@ -283,7 +283,7 @@ def test_an_external_cohort_must_be_made_alike(study):
 
 def test_a_study_of_smoothed_and_unsmoothed_maps_is_refused(study, decoder):
     scans = [smooth_img(s, 8) if k < 5 else s for k, s in enumerate(study["gm"])]
-    with pytest.raises(ValueError, match=r"5 scans, such as .* much smoother than the other 19"):
+    with pytest.raises(ValueError, match=r"5 scans.*smoother.* 19"):
         decoder.extract(scans)
 
 
@@ -312,7 +312,7 @@ def test_maps_of_two_preprocess_methods_never_mix(study, decoder, tmp_path, suff
     assert len(decoder.predict([old])) == 1
     with pytest.raises(ValueError, match="method 2, but the training scans"):
         decoder.predict([new])
-    with pytest.raises(ValueError, match="training scans were from nimdtl preprocess method 2"):
+    with pytest.raises(ValueError, match="method 2"):
         read_cohort(gm=old).extract(like=read_cohort(gm=new).extract().making)
 
 

@@ -116,7 +116,9 @@ def test_one_models_confounds_are_not_the_others_features(confounded):
     assert result.models["plain"].n_features_in_ == 10
     assert set(result.regions["region"]) == set(cohort.X)
     with pytest.raises(ValueError, match=r"itself, but not the cohort's \['icv'\]"):
-        compare(models, X.assign(icv=1.0), cohort.y, target=TARGET, confounds=["age", "icv"])
+        compare(
+            models, X.assign(icv=20 * X["age"]), cohort.y, target=TARGET, confounds=["age", "icv"]
+        )
 
 
 @pytest.mark.parametrize(("name", "clinical"), [("MMSE", ["MMSE"]), ("clinical__MMSE", None)])
