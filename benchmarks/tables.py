@@ -26,7 +26,7 @@ print(time.process_time() - start)
 """
 JOBS = {
     "`pandas.read_csv`": "pd.read_csv(regions, sep='\\t')",
-    "nimdtl, reading the file": "read_table(regions)",
+    "nimdtl, reading the file": "read_table(regions, as_numbers=lambda names: names[1:])",
     "`read_cohort`, with its checks and joins": (
         "read_cohort(people, diagnosis='diagnosis', features=regions)"
     ),

@@ -5,9 +5,10 @@ import io
 import os
 import re
 import unicodedata
+from array import array
 from collections import Counter
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
 from pathlib import Path
 
 import charset_normalizer
@@ -15,7 +16,7 @@ import numpy as np
 import pandas as pd
 import python_calamine
 
-from nimdtl._records._values import cell_text, parse_numbers
+from nimdtl._records._values import cell_text, has_comma_in_number, parse_numbers
 from nimdtl._utils.files import atomic_path
 
 # Twice the size of 10,000 rows of 1,300 full-precision numbers.
@@ -27,27 +28,42 @@ _SAMPLE_ROWS = 60
 _FORMULA = re.compile(r"'*\s*(?:[=@]|[+-](?!\d*\.?\d+(?:[eE][+-]?\d+)?\Z))")
 
 
-def read_table(path: str | os.PathLike[str], sheet: str | None = None) -> pd.DataFrame:
+def read_table(
+    path: str | os.PathLike[str],
+    sheet: str | None = None,
+    as_numbers: Callable[[list[str]], Iterable[str]] | None = None,
+) -> pd.DataFrame:
     """Read a table as text, without its title rows, empty rows and stray spaces.
 
     Empty cells are ``""``. The index holds the file's own row numbers, and the columns are
     named after its path, so that a message can point at a cell. Of a workbook, the first table is
     read unless a `sheet` is named.
+
+    `as_numbers` takes the column names, and returns those that need not stay text (as the id 007
+    must). If they hold plain numbers they are read as floats, in a quarter of the time and memory.
     """
-    source = f"{path}, sheet {sheet}" if sheet else str(path)
-    rows = read_rows(path, sheet)
-    top, header = _find_header(rows)
-    body = {
-        number: _fit_to_header(cells, header, f"{source}, row {number}")
-        for number, cells in rows.items()
-        if number > top
-    }
-    if not body:
+    source, rows = f"{path}, sheet {sheet}" if sheet else str(path), _rows(path, sheet)
+    sample = {number: _clean(cells) for number, cells in islice(rows, _SAMPLE_ROWS)}
+    top, header = _find_header(sample)
+    first = {number: cells for number, cells in sample.items() if number > top}
+    numeric = _numeric_positions(header, first.values(), as_numbers(header)) if as_numbers else []
+    others = sorted(set(range(len(header))).difference(numeric))
+    texts, numbers = {}, array("d")
+    for number, cells in chain(first.items(), rows):
+        row = _fit_to_header(cells, header, f"{source}, row {number}")
+        texts[number] = _clean([row.pop(position) for position in reversed(others)])[::-1]
+        numbers.frombytes(parse_numbers(row).tobytes())
+    if not texts:
         raise ValueError(f"{source} has a row of column names but no rows of data.")
-    cells = np.array(list(body.values()), object)
-    positions = _distinct_columns(header, cells, source)
-    index, columns = pd.Index(list(body), name="row"), pd.Index(list(positions), name=source)
-    return pd.DataFrame(cells.take(list(positions.values()), axis=1), index, columns, object, False)
+    text = pd.DataFrame(np.array(list(texts.values()), object), None, others, object, False)
+    values = np.frombuffer(numbers).reshape(len(texts), len(numeric))
+    # Read as text if a cell is not a number, or if a comma elsewhere makes 1.234 ambiguous.
+    if numeric and (np.isinf(values).any() or has_comma_in_number(text.to_numpy())):
+        return read_table(path, sheet)
+    table = pd.concat([text, pd.DataFrame(values, columns=numeric, copy=False)], axis=1)
+    positions = _distinct_columns(header, table, source)
+    table = table[list(positions.values())].set_axis(pd.Index(list(positions), name=source), axis=1)
+    return table.set_axis(pd.Index(list(texts), name="row"))
 
 
 def sheet_headers(path: str | os.PathLike[str]) -> dict[str, list[str]]:
@@ -58,16 +74,7 @@ def sheet_headers(path: str | os.PathLike[str]) -> dict[str, list[str]]:
 
 def read_rows(path: str | os.PathLike[str], sheet: str | None = None) -> dict[int, list[str]]:
     """Read the cells of each row that has any, by row number, with no notion of a header."""
-    file = Path(path)
-    if file.stat().st_size > MAX_TABLE_BYTES:
-        raise ValueError(f"{path} is larger than {MAX_TABLE_BYTES >> 20} MB, the limit for tables.")
-    is_spreadsheet = file.suffix.lower() in SPREADSHEET_SUFFIXES
-    lines = _spreadsheet_rows(file, sheet) if is_spreadsheet else _text_rows(file)
-    cleaned = ((number, _clean(cells)) for number, cells in lines)
-    rows = {number: row for number, row in cleaned if any(row) and not row[0].startswith("```")}
-    if not rows:
-        raise ValueError(f"{path} is empty. Export the table again.")
-    return rows
+    return {number: _clean(cells) for number, cells in _rows(path, sheet)}
 
 
 def write_table(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
@@ -96,6 +103,34 @@ def _escape(value: object) -> str:
     return f"'{text}" if _FORMULA.match(text) else text
 
 
+def _rows(path: str | os.PathLike[str], sheet: str | None) -> Iterator[tuple[int, list[str]]]:
+    """Yield the number of each row that is not empty, and its cells, yet to be cleaned."""
+    file, is_empty = Path(path), True
+    if file.stat().st_size > MAX_TABLE_BYTES:
+        raise ValueError(f"{path} is larger than {MAX_TABLE_BYTES >> 20} MB, the limit for tables.")
+    is_spreadsheet = file.suffix.lower() in SPREADSHEET_SUFFIXES
+    for number, cells in _spreadsheet_rows(file, sheet) if is_spreadsheet else _text_rows(file):
+        start = "".join(_clean(cells[:1]))
+        if (start or any(_clean(cells))) and not start.startswith("```"):
+            is_empty = False
+            yield number, cells
+    if is_empty:
+        raise ValueError(f"{path} is empty. Export the table again.")
+
+
+def _numeric_positions(
+    header: list[str], rows: Iterable[list[str]], allowed: Iterable[str]
+) -> list[int]:
+    """Return the `allowed` columns in which these rows have plain numbers, and nothing else."""
+    names = set(allowed).intersection(n for n, count in Counter(header).items() if n and count == 1)
+    columns = zip(*(row for row in rows if len(row) == len(header)), strict=True)
+    return [
+        position
+        for position, cells in enumerate(columns)
+        if header[position] in names and np.isfinite(np.fmax.reduce(parse_numbers(cells)))
+    ]
+
+
 def _clean(cells: list[str]) -> list[str]:
     cells = list(map(str.strip, cells))
     joined = "".join(cells)
@@ -110,14 +145,16 @@ def _text_rows(file: Path) -> Iterator[tuple[int, list[str]]]:
     lines = _open_text(file)
     delimiter = _find_delimiter(lines.readlines(2**21))
     lines.seek(0)
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
     number = 1
-    try:
-        for cells in reader:
-            yield number, cells
-            number = reader.line_num + 1
-    except csv.Error as error:
-        raise ValueError(f"{file}, row {number}: {error}. Look for a stray quote.") from None
+    for line in lines:
+        # A quoted cell may go on in the next lines. Without one, splitting is three times as fast.
+        more = chain([line], lines)
+        reader = csv.reader(more, delimiter=delimiter, skipinitialspace=True, strict=True)
+        try:
+            yield number, next(reader) if '"' in line or delimiter == " " else line.split(delimiter)
+        except csv.Error as error:
+            raise ValueError(f"{file}, row {number}: {error}. Look for a stray quote.") from None
+        number += reader.line_num or 1
 
 
 def _open_text(file: Path) -> io.TextIOWrapper:
@@ -203,7 +240,7 @@ def _fit_to_header(cells: list[str], header: list[str], where: str) -> list[str]
     if len(cells) == len(header):
         return cells
     is_note = len(cells) == 1
-    if any(cells[len(header) :]) or (any(header[len(cells) :]) and not is_note):
+    if any(_clean(cells[len(header) :])) or (any(header[len(cells) :]) and not is_note):
         raise ValueError(
             f"{where} has {len(cells)} cells, but there are {len(header)} column names. Give "
             "every row one cell per name, and quote cells that hold the separator."
@@ -211,16 +248,16 @@ def _fit_to_header(cells: list[str], header: list[str], where: str) -> list[str]
     return (cells + [""] * len(header))[: len(header)]
 
 
-def _distinct_columns(header: list[str], cells: np.ndarray, source: str) -> dict[str, int]:
+def _distinct_columns(header: list[str], cells: pd.DataFrame, source: str) -> dict[str, int]:
     positions: dict[str, int] = {}
     for position, name in enumerate(header):
-        if not name and not any(cells[:, position]):
+        if not name and not any(cells[position]):
             continue
         # A table that pandas has saved twice has an "Unnamed: 0" already.
         unnamed = f"Unnamed: {position}" if f"Unnamed: {position}" not in header else "Unnamed: "
         first = positions.setdefault(name or unnamed, position)
         # FreeSurfer's tables repeat eTIV once they are pasted side by side.
-        if first != position and (cells[:, first] != cells[:, position]).any():
+        if first != position and (cells[first] != cells[position]).any():
             raise ValueError(
                 f"{source} has two different columns named {name!r}. Keep one row of column "
                 "names, each used once."

@@ -1,6 +1,7 @@
 """Finding columns in a table, and reading text, numbers and dates from them.
 
-A column holds text, or else the numbers that a caller's DataFrame had there.
+A column holds text, or else the numbers that a caller's DataFrame had there, or that
+`read_table` was allowed to convert.
 """
 
 import difflib
@@ -148,6 +149,11 @@ def parse_numbers(cells: Sequence[str]) -> np.ndarray:
     numbers = np.empty(len(cells))
     fastnumbers.try_array(cells, numbers, on_fail=_nan_if_missing)
     return numbers
+
+
+def has_comma_in_number(cells: np.ndarray) -> bool:
+    """Tell whether any of these cells is a number such as ``1,5`` or ``1,234``."""
+    return any("," in cell and _readings(cell) for cell in cells.flat)
 
 
 def _plain_numbers(cells: np.ndarray) -> np.ndarray | None:

@@ -356,7 +356,9 @@ def read_region_tables(
     if isinstance(tables, pd.DataFrame):
         given, making = [as_cells(tables)], {}
     else:
-        read = [one for path in tables for one in _read_file(path, keys, columns or (), ledger)]
+        # Several files may be stacked, and then their text as a whole shows the decimal mark.
+        numeric = None if tables[1:] else lambda header: _measured(header[1:], spelt)
+        read = [one for path in tables for one in _read_file(path, keys, columns, ledger, numeric)]
         given = _named_by_paths(read, keys, known)
         given, making = _told_apart(with_visits(given, keys[1]), spelt), making_of_tables(given)
     measures, alike = measures_in_files(given), defaultdict(list)
@@ -392,16 +394,16 @@ def read_region_tables(
 
 
 def _read_file(
-    path: Path, keys: Sequence[str | None], columns: Sequence[str], ledger: Ledger
+    path: Path, keys: Sequence[str | None], columns: Any, ledger: Ledger, as_numbers: Any
 ) -> list[pd.DataFrame]:
     def has_features(header: list[str], _: list[str]) -> bool:
-        return any(map(is_region, header)) or bool(_asked_for(header, columns))
+        return any(map(is_region, header)) or bool(_asked_for(header, columns or ()))
 
     if path.suffix.lower() == ".stats" or _is_list_of_volumes(path.name):
         return [_read_stats(path)]
     return [
         _row(_clinica_values(one), source_of(one)) if find_column(one, ["label_name"]) else one
-        for one in read_sheets(path, keys, ledger, has_features)
+        for one in read_sheets(path, keys, ledger, has_features, as_numbers)
     ]
 
 

@@ -59,6 +59,7 @@ def read_sheets(
     keys: Sequence[str | None],
     ledger: Ledger,
     is_part: Callable[[list[str], list[str]], bool],
+    as_numbers: Any = None,
 ) -> list[pd.DataFrame]:
     """Read a file, or a workbook's sheets with ids whose header `is_part` beside the first's."""
     headers = sheet_headers(path)
@@ -66,7 +67,7 @@ def read_sheets(
     first = next(iter(usable.values()), [])
     read = [name for name in usable if is_part(usable[name], first)] or list(headers)[:1]
     if len(headers) < 2:
-        return [read_table(path)]
+        return [read_table(path, as_numbers=as_numbers)]
     unread = some_of(name for name in headers if name not in read) or "none"
     ledger.notes.append(f"Of a workbook's sheets, read: {some_of(read)}; not read: {unread}.")
     return [read_table(path, name) for name in read]

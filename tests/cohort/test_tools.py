@@ -89,6 +89,12 @@ def test_cat12s_atlases(files, name, columns):
     assert list(read("*.csv").features) == regions
 
 
+def test_what_a_lab_adds_about_the_scans_is_no_region(files):
+    head = "Measure:volume,Left-Amygdala,mean_euler,CNR,field_strength,fs_version\n"
+    files({"aseg.csv": f"{head}P1,1600,-61.5,1.2,1.5,7.1\nP2,1400,-80.5,1.4,3,7.4\n"})
+    assert values("aseg.csv") == {"Left-Amygdala": [1600, 1400]}
+
+
 def test_an_unknown_name_in_a_tools_file_is_asked_about(files):
     files({"ROI_own_Vgm.csv": "names,lHip,rHip,Uncus\nP1,3.5,3.6,0.5\nP2,3.1,3.2,0.4\n"})
     with pytest.raises(ValueError, match=r"Uncus.*--columns"):

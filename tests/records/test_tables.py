@@ -162,3 +162,54 @@ def test_what_is_written_reads_back(tmp_path_factory, texts, number, suffix):
 def test_valid_utf8_is_never_taken_for_another_encoding(text, tmp_path):
     (tmp_path / "table.csv").write_text(f"id,{text}\n1,{text}\n2,{text}\n", encoding="utf-8")
     assert read_table(tmp_path / "table.csv")[text].tolist() == [text, text]
+
+
+def numbers_or_error(table, name):
+    try:
+        return to_numbers(table, [name])[name].astype(str).tolist()
+    except ValueError as error:
+        return str(error)
+
+
+@given(
+    rows=st.lists(
+        st.lists(
+            st.sampled_from(
+                [
+                    *2 * ["1.230", "0.5", " 7 ", "-1e3", "", "n/a"],
+                    "1,5",
+                    "1,234",
+                    "89+",
+                    "inf",
+                    "一",
+                ]
+            ),
+            min_size=3,
+            max_size=3,
+        ),
+        max_size=3,
+    ),
+    usual=st.sampled_from(["1.230", "2", ""]),
+    place=st.sampled_from([0, 70]),
+)
+def test_reading_as_numbers_changes_no_value_and_no_message(tmp_path_factory, rows, usual, place):
+    body = [[usual] * 3] * 70
+    lines = [["a", "b", "c"], *body[:place], *rows, *body[place:]]
+    path = tmp_path_factory.mktemp("numbers") / "table.csv"
+    path.write_text("".join(f"007;{';'.join(cells)}\n" for cells in lines), encoding="utf-8")
+    text, quick = read_table(path), read_table(path, as_numbers=lambda names: ["a", "b"])
+    assert quick[["007", "c"]].equals(text[["007", "c"]])
+    for name in "abc":
+        assert numbers_or_error(quick, name) == numbers_or_error(text, name)
+
+
+def test_only_the_allowed_columns_come_as_numbers(tmp_path):
+    (tmp_path / "t.csv").write_text('Title\na,id,b,dx\n0.1,007,,AD\n\n"2",1.10,3,"C\nN"\n4,8,5,\n')
+    table = read_table(tmp_path / "t.csv", as_numbers=lambda names: ["a", "b", "dx"])
+    assert list(table.index) == [3, 5, 7]
+    assert table.fillna(-1).to_dict("list") == {
+        "a": [0.1, 2, 4],
+        "id": ["007", "1.10", "8"],
+        "b": [-1, 3, 5],
+        "dx": ["AD", "C\nN", ""],
+    }
