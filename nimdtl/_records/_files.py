@@ -43,8 +43,8 @@ def read_table(
     must). If they hold plain numbers they are read as floats, in a quarter of the time and memory.
     """
     source, rows = f"{path}, sheet {sheet}" if sheet else str(path), _rows(path, sheet)
-    sample = {number: _clean(cells) for number, cells in islice(rows, _SAMPLE_ROWS)}
-    top, header = _find_header(sample)
+    sample = dict(islice(rows, _SAMPLE_ROWS))
+    top, header = _find_header({number: _clean(cells) for number, cells in sample.items()})
     first = {number: cells for number, cells in sample.items() if number > top}
     numeric = _numeric_positions(header, first.values(), as_numbers(header)) if as_numbers else []
     others = sorted(set(range(len(header))).difference(numeric))
