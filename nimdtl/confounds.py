@@ -8,6 +8,7 @@ shrunk: to zero where they are no larger than noise, and hardly at all where the
 
 import warnings
 from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import wraps
 from typing import Any, Self
 
@@ -289,6 +290,7 @@ def _site_posterior(count: Floats, mean: Floats, squares: Floats) -> tuple[Float
     return shift, variance
 
 
+@dataclass(eq=False, repr=False)
 class ComBat(ColumnAdjuster):
     """Remove each site's shift and scale from the numeric columns, and drop the site column.
 
@@ -323,10 +325,9 @@ class ComBat(ColumnAdjuster):
     [4.15, 4.85, 4.15, 4.85]
     """
 
-    def __init__(self, site: str = "site", covariates: Any = None, unseen: str = "error") -> None:
-        self.site = site
-        self.covariates = covariates
-        self.unseen = unseen
+    site: str = "site"
+    covariates: Any = None
+    unseen: str = "error"
 
     def _learn(self, X: Any, y: Any) -> None:
         check_choice("unseen", self.unseen, ("error", "keep"))
@@ -394,6 +395,7 @@ class ComBat(ColumnAdjuster):
 _ROWS_PER_COEFFICIENT = 2
 
 
+@dataclass(eq=False, repr=False)
 class ConfoundRegressor(ColumnAdjuster):
     """Subtract the confounds' linear effect from every other numeric column, and drop them.
 
@@ -423,10 +425,9 @@ class ConfoundRegressor(ColumnAdjuster):
     [3.88, 3.88, 3.88, 3.88, 3.08]
     """
 
-    def __init__(self, confounds: Any, stages: Any = None, reference: str = "all") -> None:
-        self.confounds = confounds
-        self.stages = stages
-        self.reference = reference
+    confounds: Any
+    stages: Any = None
+    reference: str = "all"
 
     def _learn(self, X: Any, y: Any) -> None:
         check_choice("reference", self.reference, ("all", "healthiest"))
@@ -455,14 +456,14 @@ class ConfoundRegressor(ColumnAdjuster):
         return values - np.einsum("ik,kj->ij", self.coding_(table), self.coef_)
 
 
+@dataclass(eq=False, repr=False)
 class CategoryCoder(ColumnAdjuster):
     """Replace each of these columns by one of 0 and 1 for each of its categories but the first.
 
     The new columns are named like ``clinical__sex=m``. A gap stays a gap.
     """
 
-    def __init__(self, categorical: Any) -> None:
-        self.categorical = categorical
+    categorical: Any
 
     def _learn(self, X: Any, y: Any) -> None:
         names = as_names(self.categorical)

@@ -217,6 +217,7 @@ def _target_of(estimator: Any) -> Contrast:
     return target
 
 
+@dataclass(eq=False, repr=False)
 class TargetAdapter(ClassifierMixin, BaseEstimator):
     """Holds the subjects outside the target, and adds them to those that `fit` is given.
 
@@ -251,19 +252,11 @@ class TargetAdapter(ClassifierMixin, BaseEstimator):
 
     __metadata_request__fit: ClassVar = {"groups": True}
 
-    def __init__(
-        self,
-        estimator: Any,
-        X_auxiliary: Any,
-        y_auxiliary: Any,
-        auxiliary_groups: Any = None,
-        target_groups: Any = None,
-    ) -> None:
-        self.estimator = estimator
-        self.X_auxiliary = X_auxiliary
-        self.y_auxiliary = y_auxiliary
-        self.auxiliary_groups = auxiliary_groups
-        self.target_groups = target_groups
+    estimator: Any
+    X_auxiliary: Any
+    y_auxiliary: Any
+    auxiliary_groups: Any = None
+    target_groups: Any = None
 
     @classmethod
     def split(
@@ -422,6 +415,7 @@ class TargetAdapter(ClassifierMixin, BaseEstimator):
         return self.classes_[second.astype(int)]
 
 
+@dataclass(eq=False, repr=False)
 class TargetRowsClassifier(ClassifierMixin, BaseEstimator):
     """Takes the whole cohort, and trains `estimator` on the target's rows, labelled 0 and 1.
 
@@ -430,10 +424,9 @@ class TargetRowsClassifier(ClassifierMixin, BaseEstimator):
 
     __metadata_request__fit: ClassVar = {"groups": True}
 
-    def __init__(self, estimator: Any, target: Any = None, impute: bool = False) -> None:
-        self.estimator = estimator
-        self.target = target
-        self.impute = impute
+    estimator: Any
+    target: Any = None
+    impute: bool = False
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         self.target_ = resolve_target(y, self.target and Contrast.parse(self.target))

@@ -172,7 +172,11 @@ def _under_tool(y: Any, target: Any, stages: Any) -> tuple[Any, Any, Pool | None
 
 
 class CohortEstimator(BaseEstimator):
-    """Reads the whole cohort in `fit`, by the parameters `target`, `stages` and `auxiliary`."""
+    """Reads the whole cohort in `fit`, by the parameters `target`, `stages` and `auxiliary`.
+
+    Subclasses state each parameter once, as the field of a dataclass. With ``eq=False`` and
+    ``repr=False`` they stay hashable, and print as scikit-learn's estimators do.
+    """
 
     __metadata_request__fit: ClassVar = {"groups": True}
     _max_rows: ClassVar[int] = 50_000

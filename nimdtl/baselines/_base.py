@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from itertools import compress, product
 from typing import Any
 
@@ -91,10 +91,16 @@ class ColumnScorer:
         return self.scorer(X[:, self.kept])
 
 
+@dataclass(eq=False, repr=False)
 class Baseline(CohortClassifier):
     """A comparison method."""
 
-    auxiliary: Any
+    target: Any = None
+    stages: Any = None
+    auxiliary: Any = None
+    _: KW_ONLY
+    prior: float | str | None = None
+    measure: Any = None
 
     def _part(self, estimator: Any, kept: Mask) -> Any:
         """A copy of a model or selector, ready to learn from the kept columns of z-scores."""
@@ -109,26 +115,13 @@ class Baseline(CohortClassifier):
         return part
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class TunedBaseline(Baseline):
     """A comparison method that is tuned and calibrated on inner folds of the target's people."""
 
-    def __init__(
-        self,
-        target: Any,
-        stages: Any,
-        auxiliary: Any,
-        prior: Any,
-        cv: int,
-        bagging: bool,
-        random_state: Any,
-    ) -> None:
-        self.target = target
-        self.stages = stages
-        self.auxiliary = auxiliary
-        self.prior = prior
-        self.cv = cv
-        self.bagging = bagging
-        self.random_state = random_state
+    cv: int = 5
+    bagging: bool = False
+    random_state: Any = 0
 
     @abstractmethod
     def _default_grid(self, X: Floats) -> ParamGrid:

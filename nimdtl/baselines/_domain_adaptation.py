@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,6 +36,7 @@ def importance_weights(both: TwoDomains, cost: float) -> Floats:
     return weights
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class IWClassifier(TunedBaseline):
     """Importance weighting: auxiliary subjects who resemble the target's get more weight.
 
@@ -50,6 +50,8 @@ class IWClassifier(TunedBaseline):
         The first is the task to borrow from; by default the widest. Empty means none.
     prior : float or "empirical", optional
         The probability of the positive class that the calibration assumes; 0.5 by default.
+    measure : str or dict, optional
+        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
     cv : int, default=5
         The number of inner folds, by person.
     bagging : bool, default=False
@@ -60,8 +62,6 @@ class IWClassifier(TunedBaseline):
         The logistic regression's inverse penalty. By default it is tuned.
     discriminator_C : float, default=0.01
         The inverse penalty of the logistic regression that tells the domains apart.
-    measure : str or dict, optional
-        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
 
     Attributes
     ----------
@@ -82,24 +82,8 @@ class IWClassifier(TunedBaseline):
     ['C']
     """
 
-    def __init__(
-        self,
-        target: Any = None,
-        stages: Any = None,
-        auxiliary: Any = None,
-        *,
-        prior: float | str | None = None,
-        cv: int = 5,
-        bagging: bool = False,
-        random_state: Any = 0,
-        C: float | None = None,
-        discriminator_C: float = 0.01,
-        measure: Any = None,
-    ) -> None:
-        super().__init__(target, stages, auxiliary, prior, cv, bagging, random_state)
-        self.C = C
-        self.discriminator_C = discriminator_C
-        self.measure = measure
+    C: float | None = None
+    discriminator_C: float = 0.01
 
     def _default_grid(self, X: Floats) -> ParamGrid:
         check_positive("discriminator_C", self.discriminator_C)
@@ -126,6 +110,7 @@ def transfer_components(K: Floats, in_target: Mask, mu: float) -> Floats:
     return W[:, kept] / np.sqrt(variances[kept])
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class TCAClassifier(TunedBaseline):
     """Transfer component analysis, then logistic regression on both domains' components.
 
@@ -139,6 +124,8 @@ class TCAClassifier(TunedBaseline):
         The first is the task to borrow from; by default the widest. Empty means none.
     prior : float or "empirical", optional
         The probability of the positive class that the calibration assumes; 0.5 by default.
+    measure : str or dict, optional
+        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
     cv : int, default=5
         The number of inner folds, by person.
     bagging : bool, default=False
@@ -153,8 +140,6 @@ class TCAClassifier(TunedBaseline):
         The penalty on the components' coefficients, against the distance between the domains.
     kernel : {"linear", "poly", "rbf"}, default="linear"
         The last two keep the training rows in the model.
-    measure : str or dict, optional
-        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
 
     Attributes
     ----------
@@ -175,28 +160,10 @@ class TCAClassifier(TunedBaseline):
     (1, 10)
     """
 
-    def __init__(
-        self,
-        target: Any = None,
-        stages: Any = None,
-        auxiliary: Any = None,
-        *,
-        prior: float | str | None = None,
-        cv: int = 5,
-        bagging: bool = False,
-        random_state: Any = 0,
-        n_components: int | None = None,
-        C: float | None = None,
-        mu: float = 1.0,
-        kernel: str = "linear",
-        measure: Any = None,
-    ) -> None:
-        super().__init__(target, stages, auxiliary, prior, cv, bagging, random_state)
-        self.n_components = n_components
-        self.C = C
-        self.mu = mu
-        self.kernel = kernel
-        self.measure = measure
+    n_components: int | None = None
+    C: float | None = None
+    mu: float = 1.0
+    kernel: str = "linear"
 
     def _default_grid(self, X: Floats) -> ParamGrid:
         check_positive("mu", self.mu)
@@ -224,6 +191,7 @@ class TCAClassifier(TunedBaseline):
                 yield scorer(W[:, :count] @ fit.coef, fit.intercept)
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class SUBAClassifier(TunedBaseline):
     """A variant of SUBA: subspace alignment, then logistic regression on both domains.
 
@@ -240,6 +208,8 @@ class SUBAClassifier(TunedBaseline):
         The first is the task to borrow from; by default the widest. Empty means none.
     prior : float or "empirical", optional
         The probability of the positive class that the calibration assumes; 0.5 by default.
+    measure : str or dict, optional
+        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
     cv : int, default=5
         The number of inner folds, by person.
     bagging : bool, default=False
@@ -250,8 +220,6 @@ class SUBAClassifier(TunedBaseline):
         The number of principal axes in each domain. By default it is tuned.
     C : float, optional
         The logistic regression's inverse penalty. By default it is tuned.
-    measure : str or dict, optional
-        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
 
     Attributes
     ----------
@@ -272,24 +240,8 @@ class SUBAClassifier(TunedBaseline):
     (1, 10)
     """
 
-    def __init__(
-        self,
-        target: Any = None,
-        stages: Any = None,
-        auxiliary: Any = None,
-        *,
-        prior: float | str | None = None,
-        cv: int = 5,
-        bagging: bool = False,
-        random_state: Any = 0,
-        n_components: int | None = None,
-        C: float | None = None,
-        measure: Any = None,
-    ) -> None:
-        super().__init__(target, stages, auxiliary, prior, cv, bagging, random_state)
-        self.n_components = n_components
-        self.C = C
-        self.measure = measure
+    n_components: int | None = None
+    C: float | None = None
 
     def _default_grid(self, X: Floats) -> ParamGrid:
         return {"n_components": component_grid(X), "C": cost_grid(X)[::2]}
@@ -320,6 +272,7 @@ def dropout_rates(source: Floats, target: Floats) -> Floats:
     return np.maximum(1 - in_target / in_source, 0)
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class FLDAClassifier(TunedBaseline):
     """A variant of feature-level domain adaptation: the expected squared loss under dropout.
 
@@ -337,6 +290,8 @@ class FLDAClassifier(TunedBaseline):
         The first is the task to borrow from; by default the widest. Empty means none.
     prior : float or "empirical", optional
         The probability of the positive class that the calibration assumes; 0.5 by default.
+    measure : str or dict, optional
+        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
     cv : int, default=5
         The number of inner folds, by person.
     bagging : bool, default=False
@@ -345,8 +300,6 @@ class FLDAClassifier(TunedBaseline):
         Seeds the inner folds.
     alpha : float, optional
         The L2 penalty. By default it is tuned.
-    measure : str or dict, optional
-        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
 
     Attributes
     ----------
@@ -366,22 +319,7 @@ class FLDAClassifier(TunedBaseline):
     (1, 10)
     """
 
-    def __init__(
-        self,
-        target: Any = None,
-        stages: Any = None,
-        auxiliary: Any = None,
-        *,
-        prior: float | str | None = None,
-        cv: int = 5,
-        bagging: bool = False,
-        random_state: Any = 0,
-        alpha: float | None = None,
-        measure: Any = None,
-    ) -> None:
-        super().__init__(target, stages, auxiliary, prior, cv, bagging, random_state)
-        self.alpha = alpha
-        self.measure = measure
+    alpha: float | None = None
 
     def _default_grid(self, X: Floats) -> ParamGrid:
         return {"alpha": [4 / cost for cost in cost_grid(X)]}
@@ -452,6 +390,7 @@ def boost(both: TwoDomains, n_rounds: int) -> tuple[StumpScorer, Floats]:
     return StumpScorer(features, thresholds, votes), weights
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class TrAdaBoostClassifier(TunedBaseline):
     """Boosting in which misclassified target subjects gain weight, and auxiliary ones lose it.
 
@@ -465,6 +404,8 @@ class TrAdaBoostClassifier(TunedBaseline):
         The first is the task to borrow from; by default the widest. Empty means none.
     prior : float or "empirical", optional
         The probability of the positive class that the calibration assumes; 0.5 by default.
+    measure : str or dict, optional
+        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
     cv : int, default=5
         The number of inner folds, by person.
     bagging : bool, default=False
@@ -476,8 +417,6 @@ class TrAdaBoostClassifier(TunedBaseline):
     voting_share : float, optional
         The share of the rounds, counted from the last, that vote. Dai et al. take a half, which
         loses the strongest stumps. By default the better of a half and all is chosen.
-    measure : str or dict, optional
-        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
 
     Attributes
     ----------
@@ -499,24 +438,8 @@ class TrAdaBoostClassifier(TunedBaseline):
     (120,)
     """
 
-    def __init__(
-        self,
-        target: Any = None,
-        stages: Any = None,
-        auxiliary: Any = None,
-        *,
-        prior: float | str | None = None,
-        cv: int = 5,
-        bagging: bool = False,
-        random_state: Any = 0,
-        n_rounds: int | None = 100,
-        voting_share: float | None = None,
-        measure: Any = None,
-    ) -> None:
-        super().__init__(target, stages, auxiliary, prior, cv, bagging, random_state)
-        self.n_rounds = n_rounds
-        self.voting_share = voting_share
-        self.measure = measure
+    n_rounds: int | None = 100
+    voting_share: float | None = None
 
     def _default_grid(self, X: Floats) -> ParamGrid:
         return {"n_rounds": [10, 30, 100], "voting_share": [0.5, 1.0]}

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -82,25 +83,11 @@ def fit_ridge(
     return LinearScorer(coef, float(-mean @ coef)), float(alphas[best]), held_out
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class RidgeBaseline(Baseline):
     """Ridge regression on labels of ±1, tuned by leaving out one person at a time."""
 
-    def __init__(
-        self,
-        target: Any = None,
-        stages: Any = None,
-        auxiliary: Any = None,
-        *,
-        prior: float | str | None = None,
-        alpha: float | None = None,
-        measure: Any = None,
-    ) -> None:
-        self.target = target
-        self.stages = stages
-        self.auxiliary = auxiliary
-        self.prior = prior
-        self.alpha = alpha
-        self.measure = measure
+    alpha: float | None = None
 
     @abstractmethod
     def _signs(self, domains: Domains) -> Signs:
@@ -128,11 +115,11 @@ class TargetOnlyClassifier(RidgeBaseline):
         Not used: the model learns from the target alone.
     prior : float or "empirical", optional
         The probability of the positive class that the calibration assumes; 0.5 by default.
+    measure : str or dict, optional
+        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
     alpha : float, optional
         The penalty on the z-scores' weights. By default it is tuned, by leaving out one person at a
         time.
-    measure : str or dict, optional
-        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
 
     Attributes
     ----------
@@ -167,11 +154,11 @@ class PooledClassifier(RidgeBaseline):
         If given, a diagnosis outside the target takes the side that it has in most of these tasks.
     prior : float or "empirical", optional
         The probability of the positive class that the calibration assumes; 0.5 by default.
+    measure : str or dict, optional
+        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
     alpha : float, optional
         The penalty on the z-scores' weights. By default it is tuned, by leaving out one person at a
         time.
-    measure : str or dict, optional
-        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
 
     Attributes
     ----------
@@ -210,11 +197,11 @@ class AuxiliaryOnlyClassifier(RidgeBaseline):
         The first is the task to learn from; by default the widest.
     prior : float or "empirical", optional
         The probability of the positive class that the calibration assumes; 0.5 by default.
+    measure : str or dict, optional
+        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
     alpha : float, optional
         The penalty on the z-scores' weights. By default it is tuned, by leaving out one person at a
         time.
-    measure : str or dict, optional
-        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
 
     Attributes
     ----------
@@ -240,29 +227,13 @@ class AuxiliaryOnlyClassifier(RidgeBaseline):
         return signs
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class LinearBaseline(TunedBaseline):
     """A linear classifier of the target's rows."""
 
-    def __init__(
-        self,
-        target: Any = None,
-        stages: Any = None,
-        auxiliary: Any = None,
-        *,
-        prior: float | str | None = None,
-        cv: int = 5,
-        bagging: bool = False,
-        random_state: Any = 0,
-        C: float | None = 1.0,
-        balanced: bool = False,
-        selector: Any = None,
-        measure: Any = None,
-    ) -> None:
-        super().__init__(target, stages, auxiliary, prior, cv, bagging, random_state)
-        self.C = C
-        self.balanced = balanced
-        self.selector = selector
-        self.measure = measure
+    C: float | None = 1.0
+    balanced: bool = False
+    selector: Any = None
 
     @property
     def _separates_level(self) -> bool:
@@ -302,6 +273,8 @@ class SVMClassifier(LinearBaseline):
         Replaces the tasks derived from the stages. Only `selector` learns from them.
     prior : float or "empirical", optional
         The probability of the positive class that the calibration assumes; 0.5 by default.
+    measure : str or dict, optional
+        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
     cv : int, default=5
         The number of inner folds, by person.
     bagging : bool, default=False
@@ -314,8 +287,6 @@ class SVMClassifier(LinearBaseline):
         Whether both classes weigh the same in the loss.
     selector : a selector of `nimdtl.feature_selection`, optional
         Chooses the features first, from this model's tasks, anew in every inner fold.
-    measure : str or dict, optional
-        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
 
     Attributes
     ----------
@@ -351,6 +322,8 @@ class LogisticClassifier(LinearBaseline):
         Replaces the tasks derived from the stages. Only `selector` learns from them.
     prior : float or "empirical", optional
         The probability of the positive class that the calibration assumes; 0.5 by default.
+    measure : str or dict, optional
+        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
     cv : int, default=5
         The number of inner folds, by person.
     bagging : bool, default=False
@@ -363,8 +336,6 @@ class LogisticClassifier(LinearBaseline):
         Whether both classes weigh the same in the loss.
     selector : a selector of `nimdtl.feature_selection`, optional
         Chooses the features first, from this model's tasks, anew in every inner fold.
-    measure : str or dict, optional
-        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
 
     Attributes
     ----------
@@ -397,6 +368,7 @@ def require_signature(weights: Floats) -> Floats:
     return weights
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class SignatureClassifier(Baseline):
     """A fixed average of the regions that the disease is known to affect, with no fitted weights.
 
@@ -412,10 +384,10 @@ class SignatureClassifier(Baseline):
         Not used.
     prior : float or "empirical", optional
         The probability of the positive class that the calibration assumes; 0.5 by default.
-    signature : "alzheimer" or dict, default="alzheimer"
-        As in `StageTransferClassifier`.
     measure : str or dict, optional
         What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
+    signature : "alzheimer" or dict, default="alzheimer"
+        As in `StageTransferClassifier`.
 
     Examples
     --------
@@ -427,22 +399,7 @@ class SignatureClassifier(Baseline):
     ('alzheimer', {'volume'})
     """
 
-    def __init__(
-        self,
-        target: Any = None,
-        stages: Any = None,
-        auxiliary: Any = None,
-        *,
-        prior: float | str | None = None,
-        signature: Any = "alzheimer",
-        measure: Any = None,
-    ) -> None:
-        self.target = target
-        self.stages = stages
-        self.auxiliary = auxiliary
-        self.prior = prior
-        self.signature = signature
-        self.measure = measure
+    signature: Any = "alzheimer"
 
     def _learn(self, X: Floats, domains: Domains) -> tuple[Scorer, Floats]:
         weights = require_signature(self._signature_weights(self.signature, X, domains))
@@ -455,6 +412,7 @@ _PENALTIES = np.geomspace(100, 0.01, 9)
 _LEAST_SLOPE = 1e-3
 
 
+@dataclass(eq=False, repr=False)
 class TargetOnlySurvival(CohortSurvival):
     """A ridge Cox model of the people at risk alone, tuned by cross-validated likelihood.
 
@@ -485,13 +443,11 @@ class TargetOnlySurvival(CohortSurvival):
     (40,)
     """
 
-    def __init__(
-        self, at_risk: Any = None, stages: Any = None, *, random_state: Any = 0, measure: Any = None
-    ) -> None:
-        self.at_risk = at_risk
-        self.stages = stages
-        self.random_state = random_state
-        self.measure = measure
+    at_risk: Any = None
+    stages: Any = None
+    _: KW_ONLY
+    random_state: Any = 0
+    measure: Any = None
 
     def _learn(self, X: Floats, domains: Domains, risk_sets: RiskSets) -> tuple[Floats, None]:
         rows = np.flatnonzero(domains.target)
@@ -511,6 +467,7 @@ class TargetOnlySurvival(CohortSurvival):
         return axes @ fit_cox(coordinates, risk_sets, self.alpha_), None
 
 
+@dataclass(eq=False, repr=False)
 class SignatureSurvival(CohortSurvival):
     """The published signature, with no fitted weights. The times set only its hazard ratio.
 
@@ -536,18 +493,11 @@ class SignatureSurvival(CohortSurvival):
     'alzheimer'
     """
 
-    def __init__(
-        self,
-        at_risk: Any = None,
-        stages: Any = None,
-        *,
-        signature: Any = "alzheimer",
-        measure: Any = None,
-    ) -> None:
-        self.at_risk = at_risk
-        self.stages = stages
-        self.signature = signature
-        self.measure = measure
+    at_risk: Any = None
+    stages: Any = None
+    _: KW_ONLY
+    signature: Any = "alzheimer"
+    measure: Any = None
 
     def _learn(self, X: Floats, domains: Domains, risk_sets: RiskSets) -> tuple[Floats, None]:
         weights = require_signature(self._signature_weights(self.signature, X, domains))

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize, nnls
@@ -185,6 +184,7 @@ class MultiKernelScorer:
         return self.weights @ np.array(parts) + self.intercept
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class MKLClassifier(TunedBaseline):
     """An SVM on a learnt mixture of normalised kernels, with one set of kernels per modality.
 
@@ -200,6 +200,8 @@ class MKLClassifier(TunedBaseline):
         Not used: the model learns from the target alone.
     prior : float or "empirical", optional
         The probability of the positive class that the calibration assumes; 0.5 by default.
+    measure : str or dict, optional
+        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
     cv : int, default=5
         The number of inner folds, by person.
     bagging : bool, default=False
@@ -214,8 +216,6 @@ class MKLClassifier(TunedBaseline):
         The SVM's cost. By default it is tuned.
     lam : float, default=0.1
         EasyMKL's λ, from 0 (the classes' nearest points) to 1 (their means).
-    measure : str or dict, optional
-        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
 
     Attributes
     ----------
@@ -252,28 +252,10 @@ class MKLClassifier(TunedBaseline):
     {'linear': 0.25, 'quadratic': 0.25, 'cubic': 0.25, 'rbf': 0.25}
     """
 
-    def __init__(
-        self,
-        target: Any = None,
-        stages: Any = None,
-        auxiliary: Any = None,
-        *,
-        prior: float | str | None = None,
-        cv: int = 5,
-        bagging: bool = False,
-        random_state: Any = 0,
-        method: str = "average",
-        kernels: Sequence[str] = tuple(_KIND_AND_DEGREE),
-        C: float | None = None,
-        lam: float = 0.1,
-        measure: Any = None,
-    ) -> None:
-        super().__init__(target, stages, auxiliary, prior, cv, bagging, random_state)
-        self.method = method
-        self.kernels = kernels
-        self.C = C
-        self.lam = lam
-        self.measure = measure
+    method: str = "average"
+    kernels: Sequence[str] = tuple(_KIND_AND_DEGREE)
+    C: float | None = None
+    lam: float = 0.1
 
     def _default_grid(self, X: Floats) -> ParamGrid:
         return {"C": [0.1, 1.0, 10.0] if self.method == "rmkl" else [0.1, 0.3, 1.0, 3.0, 10.0]}

@@ -1,7 +1,7 @@
 """A model that sees only some of the modalities, or one of the auxiliary tasks."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from nimdtl.baselines._linear import TargetOnlyClassifier
 from nimdtl.domains import Domains
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class RestrictedClassifier(Baseline):
     """Any nimdtl classifier, on some of the modalities or with one of its auxiliary tasks.
 
@@ -29,6 +30,8 @@ class RestrictedClassifier(Baseline):
         Replaces the tasks derived from the stages. Empty means the target alone.
     prior : float or "empirical", optional
         The probability of the positive class that the calibration assumes; 0.5 by default.
+    measure : str or dict, optional
+        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
     estimator : nimdtl classifier, optional
         By default a `TargetOnlyClassifier`.
     modalities : list of str, optional
@@ -36,8 +39,6 @@ class RestrictedClassifier(Baseline):
         columns have no effect, not even on the filling of gaps.
     task : int, optional
         Keeps this auxiliary task alone, counting from 0 in the order of Cheng et al.'s Table 1.
-    measure : str or dict, optional
-        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
 
     Attributes
     ----------
@@ -54,26 +55,9 @@ class RestrictedClassifier(Baseline):
     [False, False, True, True]
     """
 
-    def __init__(
-        self,
-        target: Any = None,
-        stages: Any = None,
-        auxiliary: Any = None,
-        *,
-        prior: float | str | None = None,
-        estimator: Any = None,
-        modalities: Sequence[str] | None = None,
-        task: int | None = None,
-        measure: Any = None,
-    ) -> None:
-        self.target = target
-        self.stages = stages
-        self.auxiliary = auxiliary
-        self.prior = prior
-        self.estimator = estimator
-        self.modalities = modalities
-        self.task = task
-        self.measure = measure
+    estimator: Any = None
+    modalities: Sequence[str] | None = None
+    task: int | None = None
 
     @property
     def _separates_level(self) -> bool:

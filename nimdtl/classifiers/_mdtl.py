@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
 from itertools import combinations_with_replacement
 from math import comb
@@ -195,17 +195,24 @@ def _default_mixes(n_tasks: int) -> Floats:
     return np.vstack([0 * equal, equal, 2 * np.eye(n_tasks)])
 
 
+@dataclass(eq=False, repr=False)
 class MDTCSearch(CohortClassifier):
     """Cross-validates every candidate, and refits the best ones. Subclasses give the supports."""
 
-    C: float | None
-    auxiliary_weights: Any
-    kernel: str
-    degree: int
-    balanced: bool
-    grid: str
-    cv: int
-    random_state: Any
+    target: Any = None
+    stages: Any = None
+    auxiliary: Any = None
+    _: KW_ONLY
+    C: float | None = None
+    auxiliary_weights: Any = None
+    kernel: str = "linear"
+    degree: int = 3
+    balanced: bool = True
+    grid: str = "default"
+    cv: int = 5
+    prior: float | str | None = None
+    random_state: Any = 0
+    measure: Any = None
 
     def _selections(self, X: Floats, domains: Domains) -> tuple[pd.DataFrame, Select]:
         """The settings of feature selection to try, one per row, and what applies them."""
@@ -375,37 +382,6 @@ class MDTCClassifier(MDTCSearch):
     ['NC vs AD', 'NC vs sMCI+pMCI']
     """
 
-    def __init__(
-        self,
-        target: Any = None,
-        stages: Any = None,
-        auxiliary: Any = None,
-        *,
-        C: float | None = None,
-        auxiliary_weights: Any = None,
-        kernel: str = "linear",
-        degree: int = 3,
-        balanced: bool = True,
-        grid: str = "default",
-        cv: int = 5,
-        prior: float | str | None = None,
-        random_state: Any = 0,
-        measure: Any = None,
-    ) -> None:
-        self.target = target
-        self.stages = stages
-        self.auxiliary = auxiliary
-        self.C = C
-        self.auxiliary_weights = auxiliary_weights
-        self.kernel = kernel
-        self.degree = degree
-        self.balanced = balanced
-        self.grid = grid
-        self.cv = cv
-        self.prior = prior
-        self.random_state = random_state
-        self.measure = measure
-
 
 # (similarity, sparsity), as shares of their scales. The first barely couples the domains.
 _DEFAULT_GRID = ((0.03, 0.03), (3.0, 0.06))
@@ -422,6 +398,7 @@ def _largest(coef: Floats, count: int) -> Mask:
     return (ranks < count) & (coef != 0)
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class MDTLClassifier(MDTCSearch):
     """Select features as `MDTFSSelector` does, then classify as `MDTCClassifier` does.
 
@@ -436,19 +413,6 @@ class MDTLClassifier(MDTCSearch):
         All diagnoses from healthy to ill, if their order cannot be inferred from `y`.
     auxiliary : list of (negative, positive), optional
         Replaces the tasks derived from the stages. Empty means the target alone.
-    alpha_similarity : float, optional
-        The penalty on the differences between the target's weights and each auxiliary task's.
-        For each penalty, 0 switches it off and None tunes it on the held-out AUC.
-    alpha_l1 : float, optional
-        The L1 penalty, which drops a feature from single domains.
-    alpha_l21 : float, optional
-        The L2,1 penalty, which drops a feature from all domains.
-    alpha_manifold : float or None, default=0
-        The further penalty of M2TFS, as in `MDTFSSelector`.
-    strategy : {1, 2}, default=1
-        Whether the auxiliary SVMs use the target's features (1), or each its own (2).
-    transfer_classifier : bool, default=True
-        False follows the selection with a plain SVM on the target.
     C : float, optional
         The cost of margin violations in every SVM, on z-scored features. None tunes it.
     auxiliary_weights : array-like of shape (tasks,), optional
@@ -471,10 +435,23 @@ class MDTLClassifier(MDTCSearch):
         The probability of the positive class before the scan is seen; 0.5 by default.
     random_state : int, default=0
         Seeds the inner folds.
-    tol : float, default=1e-8
-        The selection's duality gap at which to stop, as a share of the objective at zero.
     measure : str or dict, optional
         What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
+    alpha_similarity : float, optional
+        The penalty on the differences between the target's weights and each auxiliary task's.
+        For each penalty, 0 switches it off and None tunes it on the held-out AUC.
+    alpha_l1 : float, optional
+        The L1 penalty, which drops a feature from single domains.
+    alpha_l21 : float, optional
+        The L2,1 penalty, which drops a feature from all domains.
+    alpha_manifold : float or None, default=0
+        The further penalty of M2TFS, as in `MDTFSSelector`.
+    strategy : {1, 2}, default=1
+        Whether the auxiliary SVMs use the target's features (1), or each its own (2).
+    transfer_classifier : bool, default=True
+        False follows the selection with a plain SVM on the target.
+    tol : float, default=1e-8
+        The selection's duality gap at which to stop, as a share of the objective at zero.
 
     Attributes
     ----------
@@ -510,50 +487,13 @@ class MDTLClassifier(MDTCSearch):
 
     _max_features = MAX_FEATURES
 
-    def __init__(
-        self,
-        target: Any = None,
-        stages: Any = None,
-        auxiliary: Any = None,
-        *,
-        alpha_similarity: float | None = None,
-        alpha_l1: float | None = None,
-        alpha_l21: float | None = None,
-        alpha_manifold: float | None = 0.0,
-        strategy: int = 1,
-        transfer_classifier: bool = True,
-        C: float | None = None,
-        auxiliary_weights: Any = None,
-        kernel: str = "linear",
-        degree: int = 3,
-        balanced: bool = True,
-        grid: str = "default",
-        cv: int = 5,
-        prior: float | str | None = None,
-        random_state: Any = 0,
-        tol: float = 1e-8,
-        measure: Any = None,
-    ) -> None:
-        self.target = target
-        self.stages = stages
-        self.auxiliary = auxiliary
-        self.alpha_similarity = alpha_similarity
-        self.alpha_l1 = alpha_l1
-        self.alpha_l21 = alpha_l21
-        self.alpha_manifold = alpha_manifold
-        self.strategy = strategy
-        self.transfer_classifier = transfer_classifier
-        self.C = C
-        self.auxiliary_weights = auxiliary_weights
-        self.kernel = kernel
-        self.degree = degree
-        self.balanced = balanced
-        self.grid = grid
-        self.cv = cv
-        self.prior = prior
-        self.random_state = random_state
-        self.tol = tol
-        self.measure = measure
+    alpha_similarity: float | None = None
+    alpha_l1: float | None = None
+    alpha_l21: float | None = None
+    alpha_manifold: float | None = 0.0
+    strategy: int = 1
+    transfer_classifier: bool = True
+    tol: float = 1e-8
 
     def _check_settings(self, n_rows: int) -> None:
         super()._check_settings(n_rows)

@@ -1,6 +1,7 @@
 """Transfer by optimal transport (Liu et al. 2022)."""
 
 from collections.abc import Iterator
+from dataclasses import KW_ONLY, dataclass
 from numbers import Real
 from typing import Any
 
@@ -50,6 +51,7 @@ _SEARCH_TOL, _FINAL_TOL = 3e-2, 1e-5
 _DEFAULT_REG = 0.1
 
 
+@dataclass(eq=False, repr=False)
 class OTTransferClassifier(CohortClassifier):
     """Map the target's features onto those of an easier task, then classify (Liu et al.).
 
@@ -160,54 +162,29 @@ class OTTransferClassifier(CohortClassifier):
     _max_rows = 20_000
     _max_features = 5_000
 
-    def __init__(
-        self,
-        target: Any = None,
-        stages: Any = None,
-        auxiliary: Any = None,
-        *,
-        selector: Any = None,
-        reg: float | None = None,
-        penalty: str | None = None,
-        eta: float = 0.1,
-        class_cost: float | None = None,
-        mapping: str | None = None,
-        strength: float | None = None,
-        auxiliary_weight: float | None = None,
-        direction: str = "to_auxiliary",
-        kernel: str = "linear",
-        degree: int = 3,
-        C: float | None = None,
-        estimator: Any = None,
-        n_bags: int = 1,
-        voting: str = "soft",
-        cv: int = 5,
-        prior: float | str | None = None,
-        random_state: Any = 0,
-        measure: Any = None,
-    ) -> None:
-        self.target = target
-        self.stages = stages
-        self.auxiliary = auxiliary
-        self.selector = selector
-        self.reg = reg
-        self.penalty = penalty
-        self.eta = eta
-        self.class_cost = class_cost
-        self.mapping = mapping
-        self.strength = strength
-        self.auxiliary_weight = auxiliary_weight
-        self.direction = direction
-        self.kernel = kernel
-        self.degree = degree
-        self.C = C
-        self.estimator = estimator
-        self.n_bags = n_bags
-        self.voting = voting
-        self.cv = cv
-        self.prior = prior
-        self.random_state = random_state
-        self.measure = measure
+    target: Any = None
+    stages: Any = None
+    auxiliary: Any = None
+    _: KW_ONLY
+    selector: Any = None
+    reg: float | None = None
+    penalty: str | None = None
+    eta: float = 0.1
+    class_cost: float | None = None
+    mapping: str | None = None
+    strength: float | None = None
+    auxiliary_weight: float | None = None
+    direction: str = "to_auxiliary"
+    kernel: str = "linear"
+    degree: int = 3
+    C: float | None = None
+    estimator: Any = None
+    n_bags: int = 1
+    voting: str = "soft"
+    cv: int = 5
+    prior: float | str | None = None
+    random_state: Any = 0
+    measure: Any = None
 
     @property
     def _reg(self) -> float:

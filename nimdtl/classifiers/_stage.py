@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
@@ -177,6 +178,7 @@ class StageTransfer(CohortModel):
         return self.calibration_[0] * per_unit[None, :]
 
 
+@dataclass(eq=False, repr=False)
 class StageTransferClassifier(StageTransfer, CohortClassifier):
     """A linear model that learns how much to borrow from the stages around the target.
 
@@ -233,22 +235,13 @@ class StageTransferClassifier(StageTransfer, CohortClassifier):
     True
     """
 
-    def __init__(
-        self,
-        target: Any = None,
-        stages: Any = None,
-        auxiliary: Any = None,
-        *,
-        prior: float | str | None = None,
-        signature: Any = "auto",
-        measure: Any = None,
-    ) -> None:
-        self.target = target
-        self.stages = stages
-        self.auxiliary = auxiliary
-        self.prior = prior
-        self.signature = signature
-        self.measure = measure
+    target: Any = None
+    stages: Any = None
+    auxiliary: Any = None
+    _: KW_ONLY
+    prior: float | str | None = None
+    signature: Any = "auto"
+    measure: Any = None
 
     def _learn(self, X: Floats, domains: Domains) -> tuple[LinearScorer, Floats]:
         scorer, parts, deviation, person = self._transfer(X, domains, posteriors)
@@ -263,6 +256,7 @@ _MAX_STEPS = 200
 _LONGEST_STEP = 2.0
 
 
+@dataclass(eq=False, repr=False)
 class StageTransferSurvival(StageTransfer, CohortSurvival):
     """A Cox model that learns how much to borrow from the other stages and from the signature.
 
@@ -319,24 +313,14 @@ class StageTransferSurvival(StageTransfer, CohortSurvival):
     (200, 2)
     """
 
-    def __init__(
-        self,
-        at_risk: Any = None,
-        stages: Any = None,
-        auxiliary: Any = None,
-        *,
-        signature: Any = "auto",
-        alpha: float | None = None,
-        tol: float = 0.01,
-        measure: Any = None,
-    ) -> None:
-        self.at_risk = at_risk
-        self.stages = stages
-        self.auxiliary = auxiliary
-        self.signature = signature
-        self.alpha = alpha
-        self.tol = tol
-        self.measure = measure
+    at_risk: Any = None
+    stages: Any = None
+    auxiliary: Any = None
+    _: KW_ONLY
+    signature: Any = "auto"
+    alpha: float | None = None
+    tol: float = 0.01
+    measure: Any = None
 
     def _learn(
         self, X: Floats, domains: Domains, risk_sets: RiskSets

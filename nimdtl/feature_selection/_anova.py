@@ -1,5 +1,6 @@
 """Selection by one-way analysis of variance between the target's classes."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ def _f_test(X: Floats, domains: Domains) -> tuple[Floats, Floats]:
     return F, fdtrc(1, df, F)
 
 
+@dataclass(eq=False, repr=False)
 class AnovaSelector(ScopedSelector):
     """Keep the features whose means differ between the target's two classes.
 
@@ -73,24 +75,14 @@ class AnovaSelector(ScopedSelector):
 
     auxiliary = ()
 
-    def __init__(
-        self,
-        target: Any = None,
-        stages: Any = None,
-        *,
-        alpha: float = 0.05,
-        max_features: int | None = None,
-        per_modality: bool = False,
-        union_folds: int | None = None,
-        random_state: Any = 0,
-    ) -> None:
-        self.target = target
-        self.stages = stages
-        self.alpha = alpha
-        self.max_features = max_features
-        self.per_modality = per_modality
-        self.union_folds = union_folds
-        self.random_state = random_state
+    target: Any = None
+    stages: Any = None
+    _: KW_ONLY
+    alpha: float = 0.05
+    max_features: int | None = None
+    per_modality: bool = False
+    union_folds: int | None = None
+    random_state: Any = 0
 
     def _keep(self, F: Floats, p: Floats) -> Mask:
         support = np.zeros(F.size, bool)

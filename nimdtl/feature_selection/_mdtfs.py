@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -258,6 +258,7 @@ _SPARSITIES = (0.6, 0.4, 0.28, 0.2, 0.14, 0.1, 0.05)
 _DEFAULT_GRID = [(0.03, s) for s in _SPARSITIES] + [(1.0, s) for s in reversed(_SPARSITIES)]
 
 
+@dataclass(eq=False, repr=False)
 class MDTFSSelector(CohortSelector):
     """Choose features for the target together with its auxiliary tasks (Cheng et al., Eq. 1).
 
@@ -334,36 +335,20 @@ class MDTFSSelector(CohortSelector):
 
     _max_features = MAX_FEATURES
 
-    def __init__(
-        self,
-        target: Any = None,
-        stages: Any = None,
-        auxiliary: Any = None,
-        alpha_similarity: float | None = None,
-        alpha_l1: float | None = None,
-        alpha_l21: float | None = None,
-        standardize: bool = True,
-        fit_intercept: bool = True,
-        tol: float = 1e-8,
-        *,
-        alpha_manifold: float | None = 0.0,
-        grid: str = "default",
-        cv: int = 5,
-        random_state: Any = 0,
-    ) -> None:
-        self.target = target
-        self.stages = stages
-        self.auxiliary = auxiliary
-        self.alpha_similarity = alpha_similarity
-        self.alpha_l1 = alpha_l1
-        self.alpha_l21 = alpha_l21
-        self.standardize = standardize
-        self.fit_intercept = fit_intercept
-        self.tol = tol
-        self.alpha_manifold = alpha_manifold
-        self.grid = grid
-        self.cv = cv
-        self.random_state = random_state
+    target: Any = None
+    stages: Any = None
+    auxiliary: Any = None
+    alpha_similarity: float | None = None
+    alpha_l1: float | None = None
+    alpha_l21: float | None = None
+    standardize: bool = True
+    fit_intercept: bool = True
+    tol: float = 1e-8
+    _: KW_ONLY
+    alpha_manifold: float | None = 0.0
+    grid: str = "default"
+    cv: int = 5
+    random_state: Any = 0
 
     def _select(self, X: Floats, domains: Domains) -> Mask:
         given = given_penalties(self)

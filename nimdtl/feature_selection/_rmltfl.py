@@ -8,7 +8,7 @@ where A = I + alpha_similarity × the Laplacian of the star that joins each task
 """
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -273,6 +273,7 @@ class _BlockFit(NamedTuple):
     tasks: dict[str, Any]
 
 
+@dataclass(eq=False, repr=False)
 class RMLTFLSelector(ScopedSelector):
     """Choose features that explain the target's labels and the auxiliary tasks' predictions.
 
@@ -356,40 +357,22 @@ class RMLTFLSelector(ScopedSelector):
 
     _max_features = 5_000
 
-    def __init__(
-        self,
-        target: Any = None,
-        stages: Any = None,
-        auxiliary: Any = None,
-        alpha_features: float | None = None,
-        alpha_tasks: float | None = None,
-        alpha_similarity: float | None = None,
-        *,
-        drop_tasks: str | None = "outlying",
-        per_modality: bool = False,
-        union_folds: int | None = None,
-        standardize: bool = True,
-        fit_intercept: bool = True,
-        tol: float = 1e-8,
-        grid: str = "default",
-        cv: int = 5,
-        random_state: Any = 0,
-    ) -> None:
-        self.target = target
-        self.stages = stages
-        self.auxiliary = auxiliary
-        self.alpha_features = alpha_features
-        self.alpha_tasks = alpha_tasks
-        self.alpha_similarity = alpha_similarity
-        self.drop_tasks = drop_tasks
-        self.per_modality = per_modality
-        self.union_folds = union_folds
-        self.standardize = standardize
-        self.fit_intercept = fit_intercept
-        self.tol = tol
-        self.grid = grid
-        self.cv = cv
-        self.random_state = random_state
+    target: Any = None
+    stages: Any = None
+    auxiliary: Any = None
+    alpha_features: float | None = None
+    alpha_tasks: float | None = None
+    alpha_similarity: float | None = None
+    _: KW_ONLY
+    drop_tasks: str | None = "outlying"
+    per_modality: bool = False
+    union_folds: int | None = None
+    standardize: bool = True
+    fit_intercept: bool = True
+    tol: float = 1e-8
+    grid: str = "default"
+    cv: int = 5
+    random_state: Any = 0
 
     def _check_settings(self) -> None:
         check_grid(self.grid)
