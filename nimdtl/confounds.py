@@ -520,7 +520,7 @@ def clinical_categories(table: Any, clinical: Iterable[Any]) -> list[Any]:
     """Those of a table's clinical columns, named or prefixed, that are not numbers."""
     if not isinstance(table, pd.DataFrame):
         return []
-    names = Roles(clinical=tuple(clinical)).over(table).clinical
+    names = Roles(clinical=tuple(clinical)).over(table.columns.tolist()).clinical
     return [name for name in names if "=" not in str(name) and is_category(name, table[name])]
 
 

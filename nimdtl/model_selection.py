@@ -434,9 +434,6 @@ class TargetRowsClassifier(ClassifierMixin, BaseEstimator):
         rows = np.flatnonzero(signs)
         X, ill = take_rows(X, rows), (signs[rows] > 0).astype(int)
         validate_data(self, X, skip_check_array=True)
-        self.takes_array_ = all(map(_ignores_column_names, parts_of(self.estimator))) and (
-            not isinstance(X, pd.DataFrame) or all(kind.kind == "f" for kind in set(X.dtypes))
-        )
         if self.impute:
             self.standardizer_ = Standardizer.fit(_numbers(X).to_numpy(float))
         people = None if groups is None else np.asarray(groups)[rows]
@@ -462,8 +459,6 @@ class TargetRowsClassifier(ClassifierMixin, BaseEstimator):
 
     def _filled(self, X: Any) -> Any:
         X = validate_data(self, in_fitted_order(self, X), reset=False, skip_check_array=True)
-        if self.takes_array_:  # scikit-learn checks a DataFrame column by column, at each step.
-            X = np.asarray(X)
         if not self.impute:
             return X
         numbers = _numbers(X)
@@ -498,12 +493,6 @@ class TargetRowsClassifier(ClassifierMixin, BaseEstimator):
     def predict_risk(self, X: Any) -> Floats:
         """The probability of `pos_label_`."""
         return self.estimator_.predict_proba(self._filled(X))[:, 1]
-
-
-def _ignores_column_names(part: Any) -> bool:
-    by_name = ("transformers", "func", "categorical_features", "monotonic_cst")
-    is_stock = type(part).__module__.startswith("sklearn.")
-    return is_stock and all(getattr(part, setting, None) is None for setting in by_name)
 
 
 def _numbers(X: Any) -> pd.DataFrame:

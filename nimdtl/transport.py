@@ -1,8 +1,9 @@
 """Optimal transport: entropic plans, their class penalties, and exact plans."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
-from numbers import Real
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,9 @@ from scipy.linalg import cho_factor, cho_solve, cholesky, solve_triangular
 from scipy.special import softmax
 from sklearn.exceptions import ConvergenceWarning
 
-from nimdtl._solvers.axes import row_dots
+from nimdtl._solvers.axes import principal_axes, row_dots
 from nimdtl._solvers.dispatch import fastest_build
+from nimdtl._utils.parameters import check_choice, check_number
 from nimdtl._utils.types import Floats
 
 __all__ = ["Transport", "sinkhorn", "solve_transport"]
@@ -61,11 +63,10 @@ class Transport:
 
 def check_plan_settings(reg: Any, penalty: Any, eta: Any) -> None:
     """Refuse an invalid regularisation or penalty."""
-    if penalty not in PENALTIES:
-        raise ValueError(f"`penalty` must be one of {PENALTIES}; got {penalty!r}.")
+    check_choice("penalty", penalty, PENALTIES)
     for name, value in (("reg", reg), ("eta", eta)):
-        if not (isinstance(value, Real) and (value == 0 or 1e-100 < float(value) < 1e100)):
-            raise ValueError(f"`{name}` must be 0 or a finite positive number; got {value!r}.")
+        rule = "0 or a finite positive number"
+        check_number(name, value, rule, lambda x: x == 0 or 1e-100 < float(x) < 1e100)
     if penalty and reg == 0:
         raise ValueError(f"The penalty {penalty!r} needs `reg` above 0. Raise it, or drop one.")
 
@@ -298,12 +299,16 @@ class LinearMap:
         """Ridge regression, which shrinks the map towards a plain shift."""
         mean = X.mean(axis=0)
         centred = X - mean
-        gram = centred.T @ centred + _MAP_RIDGE * X.shape[1] * np.eye(X.shape[1])
-        matrix = cho_solve(cho_factor(gram), centred.T @ displacements) if X.size else gram
+        gram = _gram_plus(centred.T, _MAP_RIDGE * X.shape[1])
+        matrix = cho_solve(cho_factor(gram), centred.T @ displacements)
         return cls(matrix, displacements.mean(axis=0) - mean @ matrix)
 
     def __call__(self, X: Floats) -> Floats:
         return X @ self.matrix + self.offset
+
+    def weight_change(self, weights: Floats) -> Floats:
+        """What a linear score of moved rows adds to its weights on the rows themselves."""
+        return self.matrix @ weights
 
 
 @dataclass(frozen=True)
@@ -330,21 +335,46 @@ class NearestMap:
         return self.displacements[nearness(X, self.origins).argmax(axis=1)]
 
 
-Map = LinearMap | EntropicMap | NearestMap
-
-
 # Added to both correlation matrices' diagonals, so that only their large factors are matched.
 _RIDGE = 4.0
 # A feature that is constant in one domain must not be stretched without limit.
 _VARIANCE_FLOOR = 0.02
 
 
-def monge_matrix(source: Floats, destination: Floats) -> Floats:
-    """The symmetric positive A with ``A @ source @ A == destination``, for two covariances."""
-    upper = cholesky(source)
-    values, vectors = np.linalg.eigh(upper @ destination @ upper.T)
-    half = solve_triangular(upper, vectors * values**0.25)
-    return half @ half.T
+def _gram_plus(rows: Floats, diagonal: float) -> Floats:
+    gram = rows @ rows.T
+    gram.flat[:: len(gram) + 1] += diagonal
+    return gram
+
+
+def monge_product(U: Floats, V: Floats) -> Callable[[Floats], Floats]:
+    """What multiplies rows by the symmetric positive A with ``A (I + UᵀU) A = I + VᵀV``.
+
+    With RᵀR the first covariance and D the second, A is R⁻¹ (R D Rᵀ)^½ R⁻ᵀ. `U` may lack its last
+    columns, which are then zero.
+    """
+    n, k = U.shape
+    if n + len(V) < k:
+        # Outside the rows' span nothing moves. Within it, their coordinates are their Gram
+        # matrix's Cholesky factor. The rows are dependent, so it gets a rounding error's ridge.
+        rows = np.vstack([U, V])
+        gram = _gram_plus(rows, 1e-13 * (1 + np.vdot(rows, rows)))
+        lower = cholesky(gram.T, lower=True, overwrite_a=True, check_finite=False)
+        within = monge_product(lower[:n, :n], lower[n:])
+        solve = partial(solve_triangular, lower, lower=True, check_finite=False)
+
+        def product(X: Floats) -> Floats:
+            coordinates = solve((X @ rows.T).T).T
+            return X + solve((within(coordinates) - coordinates).T, trans="T").T @ rows
+
+        return product
+    R, whitened = cholesky(_gram_plus(U.T, 1)), _gram_plus(V.T, 1)
+    whitened[:k] = R @ whitened[:k]
+    whitened[:, :k] = whitened[:, :k] @ R.T
+    values, half = principal_axes(whitened, floor=0)
+    half *= values**0.25
+    half[:k] = solve_triangular(R, half[:k], check_finite=False)
+    return lambda X: np.linalg.multi_dot([X, half, half.T])
 
 
 def _scales(source: Floats, destination: Floats) -> tuple[Floats, Floats]:
@@ -364,28 +394,36 @@ def _scales(source: Floats, destination: Floats) -> tuple[Floats, Floats]:
     return np.sqrt(pooled / ratio), np.sqrt(pooled)
 
 
-def _match_correlations(source: Floats, destination: Floats) -> Floats:
-    """The Monge matrix between two sets of centred and scaled rows."""
-    n_features = source.shape[1]
-    if len(source) + len(destination) < n_features:
-        # Outside the rows' span both covariances are the ridge, and nothing moves.
-        basis = np.linalg.qr(np.vstack([source, destination]).T)[0]
-        within = _match_correlations(source @ basis, destination @ basis)
-        return np.eye(n_features) + basis @ (within - np.eye(len(within))) @ basis.T
-    ridge = _RIDGE * np.eye(n_features)
-    return monge_matrix(*(rows.T @ rows / len(rows) + ridge for rows in (source, destination)))
-
-
-def gaussian_map(
-    source_mean: Floats, source: Floats, destination_mean: Floats, destination: Floats
-) -> LinearMap:
-    """Match the means, each feature's spread, and the correlations.
+class GaussianMap:
+    """Matches the means, each feature's spread, and the correlations.
 
     `source` and `destination` are the rows' deviations from their own class's mean, so that
-    the difference between the classes is not treated as a scanner effect.
+    the difference between the classes is not treated as a scanner effect. The map is linear, but
+    its matrix of features by features is formed only to be stored.
     """
-    if not source.size:
-        return LinearMap(np.zeros((0, 0)), np.zeros(0))
-    before, after = _scales(source, destination)
-    matrix = _match_correlations(source / before, destination / after) * after / before[:, None]
-    return LinearMap(matrix - np.eye(len(matrix)), destination_mean - source_mean @ matrix)
+
+    def __init__(
+        self, source_mean: Floats, source: Floats, destination_mean: Floats, destination: Floats
+    ) -> None:
+        self.source_mean, self.destination_mean = source_mean, destination_mean
+        self.before, self.after = _scales(source, destination)
+        self.monge = monge_product(
+            source / (self.before * np.sqrt(_RIDGE * len(source))),
+            destination / (self.after * np.sqrt(_RIDGE * len(destination))),
+        )
+
+    def __call__(self, X: Floats) -> Floats:
+        moved = self.monge((X - self.source_mean) / self.before) * self.after
+        return moved + self.destination_mean - X
+
+    def weight_change(self, weights: Floats) -> Floats:
+        """What a linear score of moved rows adds to its weights on the rows themselves."""
+        return self.monge(weights[None] * self.after)[0] / self.before - weights
+
+    def stored(self) -> LinearMap:
+        """The same map, without the subjects' rows."""
+        offset = self(np.zeros((1, self.before.size)))[0]
+        return LinearMap(self(np.eye(offset.size)) - offset, offset)
+
+
+Map = GaussianMap | LinearMap | EntropicMap | NearestMap

@@ -27,8 +27,8 @@ def gap_patterns(missing: Mask) -> tuple[Mask, NDArray[np.intp]]:
     return missing[np.unique(which, return_index=True)[1]], which
 
 
-def _moments_and_deviations(X: Floats) -> tuple[Floats, Floats, Floats]:
-    """Each column's mean and SD without its gaps, and the centred values with 0 in the gaps."""
+def mean_and_sd(X: Floats) -> Floats:
+    """Each column's mean and SD, in two rows. The SD of a constant or empty column is zero."""
     deviations, missing = np.array(X, float), np.isnan(X)
     count = np.maximum(len(X) - missing.sum(axis=0), 1) if missing.any() else max(len(X), 1)
     deviations[missing] = 0
@@ -36,7 +36,7 @@ def _moments_and_deviations(X: Floats) -> tuple[Floats, Floats, Floats]:
     deviations -= mean
     deviations[missing] = 0
     sd = np.sqrt(np.einsum("i...,i...->...", deviations, deviations) / count)
-    return mean, np.where(sd > 1e-12 * np.abs(mean), sd, 0), deviations
+    return np.array([mean, np.where(sd > 1e-12 * np.abs(mean), sd, 0)])
 
 
 def _leading_factors(Z: Floats, n_factors: int) -> tuple[Floats, Floats]:
@@ -66,14 +66,22 @@ class Standardizer:
     unique_variance: Floats
 
     @classmethod
-    def fit(cls, X: Floats) -> "Standardizer":
-        """Learn from training rows, which may hold NaN."""
-        mean, sd, Z = _moments_and_deviations(X)
+    def of_moments(cls, X: Floats) -> Self:
+        """Learn the means and SDs alone. With no factors, a gap is filled with the mean."""
+        mean, sd = mean_and_sd(X)
         inverse_scale = np.divide(1, sd, out=np.zeros_like(sd), where=sd > 0)
-        Z *= inverse_scale
-        n_factors = min(_FACTORS, len(X) // _ROWS_PER_FACTOR, int(np.count_nonzero(sd)) // 2)
-        fitted = cls(mean, inverse_scale, *_leading_factors(Z, n_factors))
-        for _ in range(2 if np.isnan(X).any() else 0):
+        return cls(mean, inverse_scale, np.zeros((sd.size, 0)), np.ones(sd.size))
+
+    @classmethod
+    def fit(cls, X: Floats) -> Self:
+        """Learn from training rows, which may hold NaN."""
+        return cls.of_moments(X).with_factors(X)
+
+    def with_factors(self, X: Floats) -> Self:
+        """Learn the factors too. Where there are gaps, each round fills them for the next."""
+        fitted, n_varying = self, int(np.count_nonzero(self.inverse_scale))
+        n_factors = min(_FACTORS, len(X) // _ROWS_PER_FACTOR, n_varying // 2)
+        for _ in range(3 if np.isnan(X).any() else 1):
             loadings, unique_variance = _leading_factors(fitted.transform(X), n_factors)
             fitted = replace(fitted, loadings=loadings, unique_variance=unique_variance)
         return fitted
@@ -116,11 +124,6 @@ class Standardizer:
         return np.divide(1, self.inverse_scale, out=np.zeros_like(self.mean), where=varies)
 
 
-def mean_and_sd(X: Floats) -> Floats:
-    """Each column's mean and SD, in two rows. The SD of a constant or empty column is zero."""
-    return np.array(_moments_and_deviations(X)[:2])
-
-
 def group_means(X: Floats, group: NDArray[np.intp]) -> Floats:
     """The mean of each group's rows, in the order in which the groups first appear."""
     if np.bincount(group).max() == 1:
@@ -153,7 +156,7 @@ def _logarithms(X: Floats, floor: Floats) -> Floats:
         return X
     values = np.maximum(X, floor, order="C")
     np.log(values, out=values, where=logged)
-    rows, columns = np.nonzero(floor > X)
+    rows, columns = np.divmod(np.flatnonzero(floor > X), floor.size)
     below, at = X[rows, columns], floor[columns]
     values[rows, columns] += (below - at) / np.where(at > 0, at, 1)
     return values
@@ -194,7 +197,7 @@ class Representation:
         for columns in logged:
             floor[columns] = floors[columns]
         if not floor.any():
-            return cls.plain(scaling)
+            return cls.plain(scaling.with_factors(X))
         values = _logarithms(X, floor)
         values[:, ~varies] = 0
         scaling = Standardizer.fit(values)

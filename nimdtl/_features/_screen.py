@@ -10,6 +10,7 @@ import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import compress
 from typing import Any, NamedTuple, Self
 
@@ -83,14 +84,15 @@ def _typical(ordered: Floats) -> Floats:
     """A robust centre and SD of sorted columns. Means of ranks hold no one person's value."""
     count = np.count_nonzero(~np.isnan(ordered), axis=0)
     ranks = np.outer([0.2, 0.5, 0.8], count).round().astype(np.intp)
-    sums = np.vstack([np.zeros(len(count)), ordered.cumsum(axis=0)])
-    below, above = np.diff(np.take_along_axis(sums, ranks, 0), axis=0) / np.diff(
-        ranks, axis=0
-    ).clip(1)
+    sums = np.zeros((len(ordered) + 1, len(count)), order="F")
+    np.cumsum(ordered, axis=0, out=sums[1:])
+    sums = np.take_along_axis(sums, ranks, 0)
+    below, above = np.diff(sums, axis=0) / np.diff(ranks, axis=0).clip(1)
     # In a normal distribution these two means are 0.79 SD apart.
     return np.where(count >= _FEWEST, [(below + above) / 2, (above - below) / 0.79], np.nan)
 
 
+@lru_cache(maxsize=2**15)
 def may_be_absent(name: Any) -> bool:
     """Whether a column is of a structure that some people lack, so that 0 is a true value."""
     return bool(_MAY_BE_ABSENT.search(structure_of(name)))
@@ -271,7 +273,7 @@ class Screen:
         causes = np.full(len(table), "", object)
         # Beside an impossible zero, the others show no measurement either.
         zeros = (values == 0) & (impossible & (values == 0)).any(axis=1)[:, None]
-        causes[self._are_empty(np.where(impossible | zeros, np.nan, values))] = (
+        causes[self._are_empty(impossible | zeros | np.isnan(values))] = (
             "Too few features were measured. Give at least a quarter of one modality, and a tenth "
             "of all."
         )
@@ -335,8 +337,10 @@ class Screen:
                 off |= (distance[:, columns] > 4 * _FAR) & (low[columns] < 0)
             judged = ~np.isnan(x) & (spread[columns] > 0) & (off | ~impossible[:, columns])
             # Two regions that are a thousandfold off show another unit, and no failed scan.
-            decades = np.abs(np.log10(np.abs(x / np.where(centre, centre, 1)[columns]) + 1e-9))
-            n_far = (off & impossible[:, columns] & (np.abs(decades - 3) < 0.5)).sum(axis=1)
+            row, k = np.divmod(np.flatnonzero(off & impossible[:, columns]), len(columns))
+            ratio = x[row, k] / np.where(centre, centre, 1)[columns[k]]
+            decades = np.abs(np.log10(np.abs(ratio) + 1e-9))
+            n_far = np.bincount(row[np.abs(decades - 3) < 0.5], minlength=len(x))
             most = 2 * (off & judged).sum(axis=1) > judged.sum(axis=1)
             found.append((columns, most | (n_far > 1)))
         return impossible, [(columns, rows) for columns, rows in found if rows.any()]
@@ -347,13 +351,13 @@ class Screen:
             for columns in members[:, None] if measure in ROLES else [members]:
                 yield measure, columns
 
-    def _are_empty(self, values: Floats) -> Mask:
+    def _are_empty(self, missing: Mask) -> Mask:
         used = ~np.isnan(self.limits[0])
         regions = used & ~np.isin(self.measures, ROLES)
         used = regions if regions.any() else used & np.isin(self.measures, CLINICAL)
         if not used.any():
-            return np.zeros(len(values), bool)
-        measured = ~np.isnan(values[:, used])
+            return np.zeros(len(missing), bool)
+        measured = ~missing[:, used]
         modalities = modality_columns(list(compress(self.names, used)), used.sum()).values()
         best = np.max([measured[:, columns].mean(axis=1) for columns in modalities], axis=0)
         return (best < _SHARE_OF_A_MODALITY) | (measured.mean(axis=1) < _SHARE_OF_ALL)

@@ -17,30 +17,45 @@ def row_dots(A: Floats, B: Floats) -> Floats:
 def principal_axes(gram: Floats, floor: float = _ROUNDING) -> tuple[Floats, Floats]:
     """A Gram matrix's eigenvalues above `floor` times the largest, rising, and their vectors."""
     values, vectors = np.linalg.eigh(gram)
-    real = values > floor * values.max(initial=0)
-    return values[real], vectors[:, real]
-
-
-def feature_axes(X: Floats, floor: float = _ROUNDING) -> tuple[Floats, Floats]:
-    """The `principal_axes` of XᵀX, largest first, computed from the smaller Gram matrix."""
-    wide = X.shape[1] > len(X)
-    values, vectors = principal_axes(X @ X.T if wide else X.T @ X, floor)
-    values, vectors = values[::-1], vectors[:, ::-1].copy()
-    return values, X.T @ vectors / np.sqrt(values) if wide else vectors
+    first = np.searchsorted(values, floor * values.max(initial=0), side="right")
+    return values[first:], vectors[:, first:]
 
 
 class Scatter:
-    """Centred rows, whose Gram matrix is computed once for many scalings of their columns."""
+    """Centred rows, whose XᵀX is computed once for many scalings of their columns."""
 
     def __init__(self, X: Floats) -> None:
-        self.X = X
+        self.X, self.gram = X, None if X.shape[1] > len(X) else X.T @ X
+
+
+class Components:
+    """The principal components of rows times `scale`, smallest first, from the smaller Gram matrix.
+
+    Its eigenvectors give either the `axes` or the `scores`. The other costs a product, and is
+    computed on demand.
+    """
+
+    def __init__(
+        self, rows: Scatter, scale: Floats | float = 1.0, floor: float = _ROUNDING
+    ) -> None:
+        self.X, self.scale, self.is_wide = rows.X, np.reshape(scale, (-1, 1)), rows.gram is None
+        if rows.gram is None:
+            scaled = self.X * scale
+            gram = scaled @ scaled.T
+        else:
+            gram = rows.gram * scale * self.scale
+        self.values, self._vectors = principal_axes(gram, floor)
 
     @cached_property
-    def _gram(self) -> Floats:
-        return self.X.T @ self.X
+    def axes(self) -> Floats:
+        """Orthonormal columns, with a row for each feature."""
+        if self.is_wide:
+            return self.X.T @ (self._vectors / np.sqrt(self.values)) * self.scale
+        return self._vectors
 
-    def scaled_axes(self, scale: Floats, floor: float) -> tuple[Floats, Floats]:
-        """The `feature_axes` of the rows times `scale`, in no stated order."""
-        if self.X.shape[1] > len(self.X):
-            return feature_axes(self.X * scale, floor)
-        return principal_axes(self._gram * scale * scale[:, None], floor)
+    @cached_property
+    def scores(self) -> Floats:
+        """The scaled rows' coordinates on the axes."""
+        if self.is_wide:
+            return self._vectors * np.sqrt(self.values)
+        return self.X @ (self._vectors * self.scale)

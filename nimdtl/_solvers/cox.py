@@ -19,8 +19,13 @@ class RiskSets:
         # The number of times at which each person was at risk.
         self.reach = np.searchsorted(self.times, months, side="right")
         self.time_of = np.repeat(np.arange(counts.size), counts)
-        place = np.arange(self.time_of.size) - np.searchsorted(self.time_of, self.time_of)
+        self.first_tied = counts.cumsum() - counts
+        place = np.arange(self.time_of.size) - self.first_tied[self.time_of]
         self.gone = place / counts[self.time_of]
+        # Latest first, so that each risk set is a run from the start.
+        self.order = np.argsort(-months, kind="stable")
+        self.converters = self.order[event[self.order]][::-1]
+        self.last_at_risk = np.searchsorted(-months[self.order], -self.times, side="right") - 1
 
     def take(self, rows: NDArray[np.intp]) -> "RiskSets":
         """The risk sets of some of the people."""
@@ -28,11 +33,9 @@ class RiskSets:
 
     def _sums(self, values: Floats) -> Floats:
         """Each column's sum over each conversion's risk set."""
-        everyone, converting = np.zeros((2, self.times.size + 1, values.shape[1]))
-        np.add.at(everyone, self.reach, values)
-        np.add.at(converting, self.reach[self.event], values[self.event])
-        at_risk = np.cumsum(everyone[::-1], axis=0)[::-1]
-        return at_risk[1:][self.time_of] - self.gone[:, None] * converting[1:][self.time_of]
+        at_risk = np.cumsum(values[self.order], axis=0)[self.last_at_risk]
+        converting = np.add.reduceat(values[self.converters], self.first_tied)
+        return at_risk[self.time_of] - self.gone[:, None] * converting[self.time_of]
 
     def _totals(self, score: Floats) -> Floats:
         return self._sums(np.exp(score)[:, None])[:, 0]
@@ -59,7 +62,8 @@ class RiskSets:
         """The negative Hessian of the likelihood in the weights of `X`."""
         score = score - score.max()
         means = self._sums(np.exp(score)[:, None] * X) / self._totals(score)[:, None]
-        return (X.T * self.expected(score)) @ X - means.T @ means
+        weighted = np.sqrt(self.expected(score))[:, None] * X
+        return weighted.T @ weighted - means.T @ means
 
 
 def fit_cox(

@@ -9,9 +9,8 @@ from scipy.linalg import solve_triangular
 from scipy.linalg.lapack import dpstrf
 from scipy.special import expit, log_expit
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import gen_batches
 
-from nimdtl._solvers.axes import feature_axes, row_dots
+from nimdtl._solvers.axes import Components, Scatter, row_dots
 from nimdtl._utils.types import Floats
 
 _MAX_STEPS = 100
@@ -109,7 +108,8 @@ class _LeadingAxesDesign(Design):
 
     def __init__(self, X: Floats, squared_norms: Floats) -> None:
         n_rows, n_features = X.shape
-        self.X, self.blocks = X, list(gen_batches(n_rows, max(_CACHED_ENTRIES // n_features, 32)))
+        step = max(_CACHED_ENTRIES // n_features, 32)
+        self.X, self.blocks = X, [slice(k, k + step) for k in range(0, n_rows, step)]
         # One step of subspace iteration, from evenly spaced rows.
         start = X[np.arange(_LEADING_AXES) * n_rows // _LEADING_AXES]
         axes = np.linalg.qr((start @ X.T @ X).T)[0]
@@ -154,8 +154,8 @@ def choose_design(X: Floats, weights: Floats) -> Design:
     condition = (weights @ squared_norms).max() / len(X)
     if min(X.shape) > max(_FEW_AXES, 10 * np.sqrt(condition)):
         return _LeadingAxesDesign(X, squared_norms)
-    axes = feature_axes(X)[1]
-    return Design(X @ axes, axes)
+    components = Components(Scatter(X))
+    return Design(components.scores, components.axes)
 
 
 _MAX_NEWTON_STEPS = 100

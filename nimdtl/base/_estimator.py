@@ -126,7 +126,7 @@ def refuse_trained_people(model: Any, X: Any, people: Any) -> None:
         )
 
 
-_FEATURE_CHECKS: dict[str, Any] = {"dtype": float, "ensure_all_finite": "allow-nan"}
+_FEATURE_CHECKS: dict[str, Any] = {"dtype": float, "order": "C", "ensure_all_finite": "allow-nan"}
 
 
 def _numbers(X: Any) -> Any:
@@ -193,7 +193,7 @@ class CohortEstimator(BaseEstimator):
         return tags
 
     def _read_cohort(self, X: Any, y: Any, groups: Any) -> tuple[Floats, Domains]:
-        """Check the input and learn its scaling. The features come back in their own units."""
+        """Check the input, and learn its means and SDs. The features keep their own units."""
         target, stages, diagnoses = _under_tool(y, self.target, self.stages)
         auxiliary = getattr(self, "auxiliary", None)
         features, domains = self._read_task(X, y, groups, target, stages, auxiliary)
@@ -204,7 +204,8 @@ class CohortEstimator(BaseEstimator):
     ) -> tuple[Floats, Domains]:
         people = people_of(X, groups, y)
         refuse_id_columns(X)
-        nuisance = Roles.in_names(X if isinstance(X, pd.DataFrame) else ()).nuisance
+        columns = X.columns.tolist() if isinstance(X, pd.DataFrame) else None
+        nuisance = Roles.in_names(columns or ()).nuisance
         if nuisance:
             raise ValueError(
                 f"The cohort names {list(nuisance)} as confounds or as the site, but "
@@ -228,10 +229,10 @@ class CohortEstimator(BaseEstimator):
         if people is None:
             refuse_unnamed_repeats(features)
         # scikit-learn records column names only if they are strings, and regions may be numbered.
-        self.columns_in_ = X.columns.tolist() if isinstance(X, pd.DataFrame) else None
+        self.columns_in_ = columns
         self.target_ = domains.contrast
         self.stages_ = domains.stages
-        self.standardizer_ = Standardizer.fit(features)
+        self.standardizer_ = Standardizer.of_moments(features)
         return features, domains
 
     def _read_features(self, X: Any) -> Floats:
@@ -276,7 +277,7 @@ class CohortSelector(SelectorMixin, CohortEstimator, ABC):
         """
         with one_blas_thread():
             features, domains = self._read_cohort(X, y, groups)
-            scaling = self.standardizer_
+            scaling = self.standardizer_ = self.standardizer_.with_factors(features)
             prepare = scaling.transform if getattr(self, "standardize", True) else scaling.impute
             self.support_ = self._select(prepare(features), domains)
         return self

@@ -10,7 +10,7 @@ from scipy.linalg import eigh
 from scipy.special import softmax
 from sklearn.linear_model import Ridge
 
-from nimdtl._solvers.axes import feature_axes
+from nimdtl._solvers.axes import Components, Scatter
 from nimdtl._solvers.support_vectors import balanced_weights
 from nimdtl._utils.parameters import check_kernel, check_positive
 from nimdtl._utils.types import Floats, Mask
@@ -252,9 +252,9 @@ class SUBAClassifier(TunedBaseline):
         source, target = both.source, both.target - mean
         if len(source):
             source = source - source.mean(axis=0)
-        source_axes, target_axes = feature_axes(source)[1], feature_axes(target)[1]
+        source_axes, target_axes = (Components(Scatter(rows)).axes for rows in (source, target))
         for count in grid["n_components"]:
-            S, T = source_axes[:, :count], target_axes[:, :count]
+            S, T = source_axes[:, -count:], target_axes[:, -count:]
             aligned = np.vstack([source @ S @ (S.T @ T), target @ T])
             for fit in logistic_path(aligned, both.signs, grid["C"]):
                 coef = T @ fit.coef
@@ -366,20 +366,17 @@ def boost(both: TwoDomains, n_rounds: int) -> tuple[StumpScorer, Floats]:
     X, signs, in_target = both.X, both.signs, both.in_target
     order = np.argsort(X.T, axis=1)
     values = np.take_along_axis(X.T, order, axis=1)
-    tied = np.flatnonzero(values[:, 1:] == values[:, :-1])
-    below, edges = order[:, :-1].copy(), np.empty((X.shape[1], len(X) - 1))
+    can_split = values[:, 1:] > values[:, :-1]
     source_factor = 1 / (1 + np.sqrt(2 * np.log(max(len(both.source), 1)) / n_rounds))
     weights = np.full(len(X), 1 / len(X))
     features, thresholds, votes = np.zeros(n_rounds, np.intp), *np.zeros((2, n_rounds))
-    for t in range(n_rounds if tied.size < edges.size else 0):
-        # The edge, 1/2 minus the weighted error, of the better sign at each split of each feature.
+    for t in range(n_rounds if can_split.any() else 0):
+        # The edge, 1/2 minus the weighted error, at each split of each feature.
         signed = weights * signs
-        np.cumsum(signed.take(below, out=edges, mode="clip"), axis=1, out=edges)
-        np.abs(np.subtract(signed.sum() / 2, edges, out=edges), out=edges)
-        edges.put(tied, -1)
-        feature, split = np.unravel_index(edges.argmax(), edges.shape)
+        edges = signed.sum() / 2 - signed[order[:, :-1]].cumsum(axis=1)
+        feature, split = np.unravel_index(np.where(can_split, abs(edges), -1).argmax(), edges.shape)
         threshold = values[feature, split : split + 2].mean()
-        side = np.copysign(1, signed.sum() / 2 - signed[below[feature]].cumsum()[split])
+        side = np.copysign(1, edges[feature, split])
         wrong = (X[:, feature] > threshold) != (side * signs > 0)
         error = np.average(wrong[in_target], weights=weights[in_target])
         error = np.clip(error, _LEAST_ERROR, _MOST_ERROR)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from nimdtl._solvers.axes import feature_axes
+from nimdtl._solvers.axes import Components, Scatter
 from nimdtl._solvers.cox import RiskSets, fit_cox
 from nimdtl._solvers.support_vectors import balanced_weights, fit_svm
 from nimdtl._utils.parameters import check_positive
@@ -63,21 +63,23 @@ def fit_ridge(
     train, y = X[trained], signs[trained]
     mean = train.mean(axis=0)
     train -= mean
-    variances, axes = feature_axes(train)
-    scores = train @ axes
+    components = Components(Scatter(train))
+    variances, scores = components.values, components.scores
     precision = 1 / (variances + alphas[:, None])
     centred = y - y.mean()
     residuals = _left_out_residuals(scores, centred, person[trained], precision)
     best = (residuals**2).sum(axis=0).argmin()
 
-    coef = axes @ (precision[best] * (centred @ scores))
+    # The axes are `train.T @ scores / variances`, and are never formed.
+    coef = scores @ (precision[best] * (centred @ scores) / variances) @ train
     # Leaving out a person subtracts their rows times their residuals from the weights.
     by_person = sparse.csr_array(
         (residuals[:, best], (person[trained], np.arange(y.size))), shape=(person.max() + 1, y.size)
     )
     others = ~trained & np.isin(person, person[trained])
+    of_others = np.linalg.multi_dot([X[others] - mean, train.T, scores]) / variances
     held_out = X @ coef - mean @ coef
-    for rows, projected in ((trained, scores), (others, (X[others] - mean) @ axes)):
+    for rows, projected in ((trained, scores), (others, of_others)):
         influence = by_person[person[rows]] @ scores
         held_out[rows] -= np.einsum("ij,ij,j->i", projected, influence, precision[best])
     return LinearScorer(coef, float(-mean @ coef)), float(alphas[best]), held_out
@@ -451,9 +453,8 @@ class TargetOnlySurvival(CohortSurvival):
 
     def _learn(self, X: Floats, domains: Domains, risk_sets: RiskSets) -> tuple[Floats, None]:
         rows = np.flatnonzero(domains.target)
-        centred = X[rows] - X[rows].mean(axis=0)
-        axes = feature_axes(centred)[1]
-        coordinates, alphas = centred @ axes, _PENALTIES * X.shape[1]
+        components = Components(Scatter(X[rows] - X[rows].mean(axis=0)))
+        coordinates, alphas = components.scores, _PENALTIES * X.shape[1]
         fit = np.zeros(len(alphas))
         for train, _ in domains.take(rows).folds(5, self.random_state):
             known, coef = risk_sets.take(train), None
@@ -464,7 +465,7 @@ class TargetOnlySurvival(CohortSurvival):
                 # risk sets.
                 fit[k] += risk_sets.log_likelihood(score) - known.log_likelihood(score[train])
         self.alpha_ = float(alphas[fit.argmax()])
-        return axes @ fit_cox(coordinates, risk_sets, self.alpha_), None
+        return components.axes @ fit_cox(coordinates, risk_sets, self.alpha_), None
 
 
 @dataclass(eq=False, repr=False)

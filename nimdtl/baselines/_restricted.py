@@ -79,7 +79,9 @@ class RestrictedClassifier(Baseline):
     def _read_cohort(self, X: Any, y: Any, groups: Any) -> tuple[Floats, Domains]:
         features, domains = super()._read_cohort(X, y, groups)
         if self.modalities is not None:
-            self.standardizer_ = Standardizer.fit(np.where(self._kept_columns(), features, 0))
+            self.standardizer_ = Standardizer.of_moments(
+                np.where(self._kept_columns(), features, 0)
+            )
         if self.task is None:
             return features, domains
         tasks = domains.auxiliary["mdtl"]

@@ -249,7 +249,7 @@ class OTTransferClassifier(CohortClassifier):
         return Candidates(self.class_cost, self.strength, self.auxiliary_weight, tunes_cost)
 
     def _support(self, X: Floats, domains: Domains) -> Mask:
-        varies = np.count_nonzero(X, axis=0) > 0
+        varies = np.asarray(X.any(axis=0))
         if self.selector is None:
             return varies
         if isinstance(self.selector, CohortSelector):
@@ -297,7 +297,7 @@ class OTTransferClassifier(CohortClassifier):
         forward = self.direction == "to_auxiliary"
         source, destination = (target, auxiliary) if forward else (auxiliary, target)
         source_rows = slice(len(target.X)) if forward else slice(len(target.X), None)
-        moving = (moves[:, 1] > 0) & (auxiliary.signs.size > 0)
+        moving = (moves[:, 1] > 0) & (auxiliary.X.size > 0)
         has_plan = self._mapping != "gaussian"
         if moving.any() and has_plan:
             coupling = Coupling(source, destination, self._reg, self.penalty, self.eta)

@@ -1,6 +1,6 @@
 """The transport model's parts: its plans, its classifiers, its candidates and its scorers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -19,11 +19,11 @@ from nimdtl.base import HeldOut, Kernel, KernelScorer, LinearScorer, Scorer, wei
 from nimdtl.domains import Domains, count_people
 from nimdtl.transport import (
     EntropicMap,
+    GaussianMap,
     LinearMap,
     Map,
     NearestMap,
     Transport,
-    gaussian_map,
     nearness,
     solve_transport,
 )
@@ -45,13 +45,15 @@ class RowTransform:
 
     def then(self, scorer: Scorer, offset: float) -> Scorer:
         """Score the transformed rows: with a single weight vector, if everything is linear."""
-        if not (isinstance(scorer, LinearScorer) and isinstance(self.map, LinearMap | None)):
-            return TransportedScorer(self, scorer, offset)
+        if not isinstance(scorer, LinearScorer) or isinstance(self.map, EntropicMap | NearestMap):
+            stored = self.map.stored() if isinstance(self.map, GaussianMap) else self.map
+            return TransportedScorer(replace(self, map=stored), scorer, offset)
         coef, intercept = np.zeros(self.support.size), scorer.intercept + offset
         coef[self.support] = scorer.coef
         if self.map is not None:
-            coef[self.support] += self.strength * (self.map.matrix @ scorer.coef)
-            intercept += self.strength * float(self.map.offset @ scorer.coef)
+            coef[self.support] += self.strength * self.map.weight_change(scorer.coef)
+            (shift,) = self.map(np.zeros((1, scorer.coef.size)))
+            intercept += self.strength * float(shift @ scorer.coef)
         return LinearScorer(coef, intercept)
 
 
@@ -121,9 +123,9 @@ class Distribution:
 
     def mean_and_deviations(self) -> tuple[Floats, Floats]:
         """The mean by mass, and each row minus the mean of its class."""
-        members = np.array([self.signs < 0, self.signs > 0])
+        members = np.array([self.signs < 0, self.signs > 0], float)
         means = members @ self.X / np.maximum(members.sum(axis=1, keepdims=True), 1)
-        return members @ self.mass @ means, self.X - means[members[1].astype(int)]
+        return members @ self.mass @ means, self.X - members.T @ means
 
 
 def domain_measures(X: Floats, domains: Domains) -> tuple[Distribution, Distribution]:
@@ -146,7 +148,7 @@ def domain_measures(X: Floats, domains: Domains) -> tuple[Distribution, Distribu
 
 def gaussian_move(source: Distribution, destination: Distribution) -> tuple[Floats, Map]:
     """The source's displacements between Gaussian models of the domains, and their map."""
-    linear = gaussian_map(*source.mean_and_deviations(), *destination.mean_and_deviations())
+    linear = GaussianMap(*source.mean_and_deviations(), *destination.mean_and_deviations())
     return linear(source.X), linear
 
 

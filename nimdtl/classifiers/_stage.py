@@ -56,6 +56,11 @@ def _zscore(values: Floats) -> Floats:
     return centred / centred.std() if centred.std() > 1e-9 else 0 * centred
 
 
+def _by_strength(strength: Floats, weight: Floats) -> pd.Series:
+    values, which = np.unique(strength, return_inverse=True)
+    return pd.Series(np.bincount(which, weight), pd.Index(values, name="c"), name="probability")
+
+
 def _one_row_per_person(X: Floats, domains: Domains) -> tuple[Floats, Domains, Any]:
     """Average each person's scans of one diagnosis: repeat visits are not more evidence."""
     row_of = pd.factorize(domains.person * len(domains.labels) + domains.label)[0]
@@ -117,7 +122,7 @@ class StageTransfer(CohortModel):
         person = np.unique(row_of[rows], return_inverse=True)[1]
         in_target = means[target != 0]
         varies = np.ptp(in_target, axis=0) > 0
-        self.transfer_posterior_ = pd.Series([1.0], pd.Index([0.0], name="c"), name="probability")
+        self.transfer_posterior_ = _by_strength(np.zeros(1), np.ones(1))
         self.transfer_, self.weight_std_ = 0.0, np.zeros(X.shape[1])
         self.signature_share_ = 0.0
         if not varies.any():
@@ -157,8 +162,7 @@ class StageTransfer(CohortModel):
         variance = sum(part.coef_variance(loadings, w, mean) for part, w in weighted(parts))
         self.weight_std_ = np.sqrt(np.maximum(variance, 0))
         strength, weight = np.hstack([(part.strength, w) for part, w in weighted(parts)])
-        posterior = pd.Series(weight, pd.Index(strength, name="c"), name="probability")
-        self.transfer_posterior_ = posterior.groupby("c").sum()
+        self.transfer_posterior_ = _by_strength(strength, weight)
 
     @property
     def shares_(self) -> pd.Series:

@@ -4,17 +4,14 @@ Both work along the principal axes of the whole cohort, where every prior and th
 regression's posterior are diagonal. docs/stage-transfer.md has the derivation.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import chain
 
 import numpy as np
 from scipy.special import softmax
 from sklearn.utils import gen_batches
 
 from nimdtl._features import Representation
-from nimdtl._solvers.axes import Scatter, row_dots
+from nimdtl._solvers.axes import Components, Scatter, row_dots
 from nimdtl._utils.types import Floats
 
 # As a share of the largest variance.
@@ -24,15 +21,15 @@ _SIGNAL_TO_NOISE = np.geomspace(0.003, 30, 17)
 NOISE = np.linspace(0.3, 1.1, 9)
 # A term whose logarithm is this far below the largest is under 1e-13 of their sum.
 _NEGLIGIBLE = 30
-_ROWS_AT_ONCE = 128
+_PEOPLE_AT_ONCE = 128
 
 
 def prior_shapes(variance: Floats) -> Floats:
     """Two priors for the weight on an axis, by the axis's variance, up to scale.
 
-    Both shrink the weights on low-variance principal components, which hold measurement noise.
-    The first also shrinks those on the largest components, which suits data where these are head
-    size or global uptake. The second suits data where the disease is what varies most.
+    These are the two forms of K. Both shrink the weights on low-variance principal components,
+    which hold measurement noise. The first also shrinks those on the largest, which suits data
+    where these are head size or global uptake. The second suits data where the disease varies most.
     """
     root = np.sqrt(variance + 0.1)
     return np.array([root / (variance + 2) ** 1.5, root / np.sqrt(variance + 3)])
@@ -51,9 +48,9 @@ class Axes:
 
     @classmethod
     def of(cls, cohort: Scatter, scale: Floats) -> "Axes":
-        values, vectors = cohort.scaled_axes(scale, _MIN_EIGENVALUE)
-        vectors = np.column_stack([vectors, np.zeros(len(vectors))])
-        return cls(vectors, np.append(values / len(cohort.X), 0), scale)
+        found = Components(cohort, scale, _MIN_EIGENVALUE)
+        vectors = np.column_stack([found.axes, np.zeros(scale.size)])
+        return cls(vectors, np.append(found.values / len(cohort.X), 0), scale)
 
     def coordinates(self, X: Floats) -> Floats:
         return (X * self.scale) @ self.vectors
@@ -151,8 +148,8 @@ class Posteriors:
     ) -> None:
         self.X, self.labels, self.directions = target.X, labels, directions
         self.variance, root = family.variance, np.sqrt(family.variance)
-        values, vectors = target.scaled_axes(root, _MIN_EIGENVALUE)
-        self.basis = root[:, None] * vectors
+        self.components = Components(target, root, _MIN_EIGENVALUE)
+        values, self.basis = self.components.values, root[:, None] * self.components.axes
         grid = family.grid(noises)
         self.noise, self.factor, self.borrowed = grid[:, :1], grid[:, 1:2], grid[:, 4:]
         self.strength = grid[:, 3]
@@ -171,15 +168,10 @@ class Posteriors:
         log_determinant -= np.log(self.shrinkage).sum(axis=1)
         self.log_weight = np.log(grid[:, 2]) - 0.5 * (sum_of_squares / noise + log_determinant)
 
-    @cached_property
-    def scores(self) -> Floats:
-        """The subjects' coordinates on the basis."""
-        return self.X @ self.basis
-
-    def residuals(self, rows: slice = slice(None)) -> Floats:
-        """The labels minus the scores of these rows' posterior means."""
-        residual = self.combination[rows] @ self.responses
-        residual -= self.update[rows] @ self.scores.T
+    def residuals(self, people: slice = slice(None)) -> Floats:
+        """These people's labels minus their scores under each posterior mean."""
+        residual = self.combination @ self.responses[:, people]
+        residual -= self.update @ self.components.scores[people].T
         return residual
 
     def weighted_coef(self, weight: Floats) -> Floats:
@@ -196,31 +188,24 @@ class Posteriors:
         deviation += self.borrowed[rows] @ (self.directions @ axes.vectors.T) - axes.vectors @ mean
         return prior - loadings**2 @ reduction + weight @ deviation**2
 
-    def left_out(self, least: float) -> Iterator[tuple[Floats, Floats]]:
-        """Each subject's score and the log weights, once that subject is left out.
+    def left_out(self, people: slice, least: float) -> tuple[Floats, Floats]:
+        """Each of these people's score and the log weights, once that person is left out.
 
-        The rows come in batches, without those whose log weight cannot reach `least`.
+        Rows whose log weight cannot reach `least` are skipped.
         """
-        n, squares = len(self.labels), np.square(self.scores).T
+        n, residual = len(self.labels), self.residuals(people)
         # An upper bound on the predictive variance: that given only the other labels' mean.
-        score_variance = (np.square(self.X) @ self.variance).max()
+        score_variance = (np.square(self.X[people]) @ self.variance).max()
         variance = (self.factor * score_variance + self.noise) * (n / (n - 1)) ** 2
-        for batch in gen_batches(len(variance), _ROWS_AT_ONCE):
-            residual = self.residuals(batch)
-            worst = np.abs(residual).max(axis=1, keepdims=True)
-            largest_gain = _negative_log_density(worst, self.noise[batch], variance[batch])[:, 0]
-            kept = np.flatnonzero(self.log_weight[batch] + np.maximum(largest_gain, 0) > least)
-            rows = batch.start + kept
-            if not rows.size:
-                continue
-            residual, noise = residual[kept], self.noise[rows]
-            # The intercept adds 1 / n to each leverage.
-            one_minus_leverage = 1 - 1 / n - self.shrinkage[rows] @ squares
-            log_weight = _negative_log_density(residual, noise, noise / one_minus_leverage)
-            log_weight += self.log_weight[rows, None]
-            residual *= (1 - n) / n
-            residual /= one_minus_leverage
-            yield np.add(residual, self.labels, out=residual), log_weight
+        worst = np.abs(residual).max(axis=1, keepdims=True)
+        largest_gain = _negative_log_density(worst, self.noise, variance)[:, 0]
+        rows = self.log_weight + np.maximum(largest_gain, 0) > least
+        residual, noise = residual[rows], self.noise[rows]
+        # The intercept adds 1 / n to each leverage.
+        unexplained = 1 - 1 / n - self.shrinkage[rows] @ np.square(self.components.scores[people]).T
+        log_weight = _negative_log_density(residual, noise, noise / unexplained)
+        log_weight += self.log_weight[rows, None]
+        return self.labels[people] - (n - 1) / n * residual / unexplained, log_weight
 
 
 def posteriors(
@@ -233,12 +218,7 @@ def posteriors(
 
 def _negative_log_density(residual: Floats, noise: Floats, predictive_variance: Floats) -> Floats:
     """The negative log density of a label given the others, up to a constant."""
-    result = np.square(residual)
-    result *= predictive_variance
-    result *= noise**-2
-    result += np.log(predictive_variance)
-    result *= 0.5
-    return result
+    return (np.square(residual / noise) * predictive_variance + np.log(predictive_variance)) / 2
 
 
 def weighted(parts: list[Posteriors]) -> list[tuple[Posteriors, Floats]]:
@@ -258,7 +238,7 @@ def score_variance(parts: list[Posteriors]) -> Floats:
     mean_residual = parts[0].labels - parts[0].X @ mean_coef(parts)
     variance = np.zeros(mean_residual.size)
     for part, weight in weighted(parts):
-        variance += part.scores**2 @ (weight @ part.shrinkage)
+        variance += part.components.scores**2 @ (weight @ part.shrinkage)
         variance += weight @ (part.residuals() - mean_residual) ** 2
     return variance
 
@@ -267,14 +247,12 @@ def left_out_scores(parts: list[Posteriors]) -> Floats:
     """Each subject's score under the average of the posteriors without that subject."""
     # Leaving one subject out lowers a log weight by at most -log(least noise) / 2.
     least = max(part.log_weight.max() for part in parts) + 0.5 * np.log(NOISE.min()) - _NEGLIGIBLE
-    top, sums = np.full(len(parts[0].labels), -np.inf), np.zeros((2, 1))
-    for scores, weights in chain.from_iterable(part.left_out(least) for part in parts):
-        # A running softmax over the batches.
-        previous, top = top, np.maximum(top, weights.max(axis=0))
-        np.exp(np.subtract(weights, top, out=weights), out=weights)
-        sums = sums * np.exp(previous - top)
-        sums += np.einsum("ij,ij->j", weights, scores), weights.sum(axis=0)
-    return sums[0] / sums[1]
+    found = []
+    for people in gen_batches(len(parts[0].labels), _PEOPLE_AT_ONCE):
+        each = [part.left_out(people, least) for part in parts]
+        scores, log_weights = map(np.vstack, zip(*each, strict=True))
+        found.append(np.einsum("ij,ij->j", softmax(log_weights, axis=0), scores))
+    return np.concatenate(found)
 
 
 # An amplitude is the score's standard deviation, relative to that of the target's labels.

@@ -7,11 +7,11 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 from scipy.sparse.linalg import LinearOperator, cg
 from sklearn.exceptions import ConvergenceWarning
 
+from nimdtl._solvers.axes import row_dots
 from nimdtl._solvers.dispatch import fastest_build
 from nimdtl._utils.parameters import check_number
 from nimdtl._utils.types import Floats, Mask, Signs
@@ -96,9 +96,6 @@ class MDTFSProblem:
     def _solve_smooth(self, gram: Floats, similarity: float, tol: float) -> Path:
         """With no sparse penalty the optimum solves a linear system; its residual is the gap."""
         shape, size = self.moment.shape, self.moment.size
-        norm = np.linalg.norm(self.moment)
-        if not norm:
-            return Path(np.zeros((1, *shape)), np.zeros(1, np.int64), np.zeros(1))
 
         def curvature(flat: Floats) -> Floats:
             W = flat.reshape(shape)
@@ -114,8 +111,8 @@ class MDTFSProblem:
             maxiter=_MAX_EPOCHS,
             callback=lambda _: steps.append(None),
         )
-        residual = np.linalg.norm(curvature(flat) - self.moment.ravel()) / norm
-        gap = residual * self.constant
+        residual = np.linalg.norm(curvature(flat) - self.moment.ravel())
+        gap = residual / (np.linalg.norm(self.moment) or 1) * self.constant
         return Path(flat.reshape(1, *shape), np.array([len(steps)]), np.array([gap]))
 
 
@@ -163,42 +160,11 @@ def penalty_grid(
     if len(problem.gram) == 1:
         shares[:, 1] = 0
     penalties = np.where(np.isnan(given), shares * problem.scales(), given)
-    return pd.DataFrame(penalties).drop_duplicates().to_numpy()
+    return np.array(list(dict.fromkeys(map(tuple, penalties.tolist()))))
 
 
 # If less of a column's sum of squares remains, subtraction would lose too many digits.
 _LEAST_KEPT = 1e-3
-
-
-@dataclass(frozen=True)
-class _Moments:
-    """Some rows' count and mean, and their XᵀX about that mean."""
-
-    count: int
-    mean: Floats
-    scatter: Floats
-
-    @classmethod
-    def of(cls, X: Floats, members: Mask) -> "_Moments":
-        rows = X[members]
-        mean = rows.sum(axis=0) / max(len(rows), 1)
-        rows -= mean
-        return cls(len(rows), mean, rows.T @ rows)
-
-    def of_kept(self, X: Floats, members: Mask, kept: Mask) -> "_Moments":
-        """The moments of those members that are kept, by subtracting the others."""
-        removed = X[members & ~kept] - self.mean
-        count = self.count - len(removed)
-        if not len(removed):
-            return self
-        if count > len(removed):
-            shift = -removed.sum(axis=0) / count
-            rows = np.vstack([removed, np.sqrt(count) * shift])
-            scatter = rows.T @ rows
-            np.subtract(self.scatter, scatter, out=scatter)
-            if (scatter.diagonal() >= _LEAST_KEPT * self.scatter.diagonal()).all():
-                return _Moments(count, self.mean + shift, scatter)
-        return _Moments.of(X, members & kept)
 
 
 class MDTFSFolds:
@@ -218,40 +184,50 @@ class MDTFSFolds:
     def __init__(
         self, X: Floats, signs: Signs, fit_intercept: bool = True, manifold: bool = False
     ) -> None:
-        self.X, self.fit_intercept, self.manifold = X, fit_intercept, manifold
-        # Domains can share a class, as when the healthy are the negative side of two.
-        self.sides = [((sign < 0).tobytes(), (sign > 0).tobytes()) for sign in signs]
-        self.members = {key: np.frombuffer(key, bool) for pair in self.sides for key in pair}
-        self.moments = {key: _Moments.of(X, members) for key, members in self.members.items()}
+        self.X, self.signs, self.fit_intercept, self.manifold = X, signs, fit_intercept, manifold
+        self.grams = np.array([self._gram(sign != 0) for sign in signs])
+
+    def _centre(self, members: Mask) -> Floats:
+        return members @ self.X / max(members.sum(), 1) * self.fit_intercept
+
+    def _gram(self, members: Mask) -> Floats:
+        rows = (self.X[members] - self._centre(members)) / np.sqrt(len(self.signs))
+        return rows.T @ rows
+
+    def _grams_of(self, kept: Mask) -> Floats:
+        """A fold lacks few rows, so their part is subtracted, with that of the centre's shift."""
+        grams = np.empty_like(self.grams)
+        for gram, whole, members in zip(grams, self.grams, self.signs != 0, strict=True):
+            centre, own = self._centre(members), members & kept
+            shift = np.sqrt(own.sum()) * (self._centre(own) - centre)
+            removed = np.vstack([self.X[members & ~kept] - centre, shift])
+            np.matmul(removed.T / -len(grams), removed, out=gram)
+            gram += whole
+            if (gram.diagonal() < _LEAST_KEPT * whole.diagonal()).any():
+                gram[:] = self._gram(own)
+        return grams
+
+    def _graph(self, signs: Signs) -> Floats:
+        """XᵀLX, which is each class's scatter times its number of rows."""
+        classes = [self.X[signs == side] for side in (-1, 1)]
+        rows = np.vstack([(Z - Z.sum(axis=0) / max(len(Z), 1)) * len(Z) ** 0.5 for Z in classes])
+        return rows.T @ rows
 
     def problem(self, rows: NDArray[np.intp] | None = None) -> MDTFSProblem:
         """The problem of the given rows; by default, of all."""
-        moments = self.moments
-        if rows is not None:
-            kept = np.bincount(rows, minlength=len(self.X)) > 0
-            moments = {k: moments[k].of_kept(self.X, self.members[k], kept) for k in moments}
-        n_domains, n_features = len(self.sides), self.X.shape[1]
-        gram = np.empty((n_domains, n_features, n_features))
-        graph = np.empty_like(gram) if self.manifold else None
-        moment, constant = np.empty((n_domains, n_features)), 0.0
-        for d, keys in enumerate(self.sides):
-            low, high = (moments[key] for key in keys)
-            counts, means = np.array([low.count, high.count]), np.array([low.mean, high.mean])
-            labels, sizes = np.array([-1.0, 1.0]), counts @ means**2
-            if self.fit_intercept:
-                shares = counts / max(counts.sum(), 1)
-                labels, means = labels - shares @ labels, means - shares @ means
-            np.matmul(means.T * counts, means, out=gram[d])
-            gram[d] += low.scatter
-            gram[d] += high.scatter
-            moment[d], squares = (counts * labels) @ means, counts @ labels**2
-            # Penalties are scaled to the moments, so a moment that is only rounding error is 0.
-            moment[d, moment[d] ** 2 <= 1e-26 * squares * (gram[d].diagonal() + sizes)] = 0
-            constant += squares
-            if graph is not None:
-                graph[d] = low.count * low.scatter + high.count * high.scatter
-        gram *= 1 / n_domains
-        return MDTFSProblem(gram, moment / n_domains, constant / n_domains, graph)
+        kept = np.zeros(len(self.X), bool)
+        kept[slice(None) if rows is None else rows] = True
+        grams, signs = self.grams if kept.all() else self._grams_of(kept), self.signs * kept
+        members, n_domains = signs != 0, len(signs)
+        means = signs.sum(axis=1, keepdims=True) / members.sum(axis=1, keepdims=True).clip(1)
+        labels = (signs - self.fit_intercept * means) * members
+        moment, squares = labels @ self.X, row_dots(labels, labels)
+        # Penalties are scaled to the moments, so a moment that is only rounding error is 0.
+        sizes = n_domains * np.einsum("dff->df", grams)
+        sizes += [own.sum() * self._centre(own) ** 2 for own in members]
+        moment[moment**2 <= 1e-26 * squares[:, None] * sizes] = 0
+        graph = np.array([self._graph(sign) for sign in signs]) if self.manifold else None
+        return MDTFSProblem(grams, moment / n_domains, float(squares.mean()), graph)
 
 
 _SPARSITIES = (0.6, 0.4, 0.28, 0.2, 0.14, 0.1, 0.05)

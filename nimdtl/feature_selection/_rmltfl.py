@@ -17,7 +17,7 @@ from numpy.linalg import norm
 from numpy.typing import NDArray
 from sklearn.exceptions import ConvergenceWarning
 
-from nimdtl._solvers.axes import feature_axes
+from nimdtl._solvers.axes import Components, Scatter
 from nimdtl._solvers.logistic import fit_logistic
 from nimdtl._solvers.support_vectors import balanced_weights
 from nimdtl._utils.parameters import check_choice, check_number, check_positive
@@ -65,23 +65,45 @@ def _shrink(W: Floats, threshold: float, axis: int) -> Floats:
     return W * (1 - threshold / np.maximum(norm(W, axis=axis, keepdims=True), threshold))
 
 
-class RMLTFLSolver:
-    """Eq. 1 on one X and Y, for any penalties and any of the auxiliary tasks.
+class RMLTFLProblem:
+    """Eq. 1 on the target's rows and their multi-bit labels, for any penalties and tasks.
 
     It keeps only YYᵀ, YX and the eigenvectors of XᵀX, so no step's time grows with the rows.
     """
 
-    def __init__(self, X: Floats, Y: Floats) -> None:
+    def __init__(self, X: Floats, Y: Floats, centre: bool) -> None:
+        deviations = Y - Y.mean(axis=1, keepdims=True)
+        norms = norm(deviations, axis=1)
+        self.agreement = deviations[1:] @ deviations[0] / np.maximum(norms[1:] * norms[0], 1e-100)
+        if centre:
+            # A row is subtracted first, so that a constant column becomes exactly zero.
+            X = X - X[0]
+            X, Y = X - X.mean(axis=0), deviations
         self.n_rows, self.label_products, self.moments = len(X), Y @ Y.T, Y @ X
-        self.variances, self.axes = feature_axes(X)
-        self.axes[~X.any(axis=0)] = 0  # Rounding must not give a constant feature a weight.
+        components = Components(Scatter(X))
+        # Rounding must not give a constant feature a weight.
+        self.variances, self.axes = (
+            components.values,
+            components.axes * X.any(axis=0, keepdims=True).T,
+        )
+        self._latest: dict[bytes, RMLTFLSolution] = {}
 
     def gradient(self, W: Floats, A: Floats, used: Mask) -> Floats:
         """The smooth part's gradient by P, and by Q, at W = P + Q for the `used` rows of Y."""
         return 2 * A @ ((W @ self.axes * self.variances) @ self.axes.T - self.moments[used])
 
+    def gradient_norms(self, W: Floats, alpha_similarity: float, tasks: Mask, axis: int) -> Floats:
+        """The norms of that gradient, by feature (axis 0) or by task (axis 1)."""
+        used = np.append(True, tasks)
+        A = coupling_matrix(used.sum(), alpha_similarity)
+        return norm(self.gradient(W[used], A, used), axis=axis)
+
     def _duality_gap(self, P: Floats, Q: Floats, A: Floats, used: Mask, penalties: Floats) -> float:
-        """The gap to the dual point 2 A R, scaled into the feasible set, relative to the primal."""
+        """The gap to the dual point 2 s A R, relative to the primal.
+
+        s is the largest scale, up to 1, at which no feature's and no task's gradient has a norm
+        above its penalty. The dual's value there is 2 s tr(Rᵀ A Y) − s² tr(Rᵀ A R).
+        """
         alpha_features, alpha_tasks, _ = penalties
         W = P + Q
         gradient = self.gradient(W, A, used)
@@ -95,10 +117,9 @@ class RMLTFLSolver:
         scale = 1 / max(1, by_feature / alpha_features, by_task / alpha_tasks)
         return float(1 - (2 * scale * overlap - scale**2 * loss) / primal) if primal else 0.0
 
-    def solve(
-        self, penalties: Floats, used: Mask, tol: float, start: RMLTFLSolution | None = None
-    ) -> RMLTFLSolution:
-        """Minimise Eq. 1 for the `used` rows of Y. The others get weights of zero."""
+    def solve(self, penalties: Floats, tasks: Mask, tol: float) -> RMLTFLSolution:
+        """Minimise Eq. 1 by ADMM, from these tasks' last solution. The others get no weights."""
+        used, start = np.append(True, tasks), self._latest.get(tasks.tobytes())
         alpha_features, alpha_tasks, alpha_similarity = penalties
         A, n_features = coupling_matrix(used.sum(), alpha_similarity), len(self.axes)
         P = Q = np.zeros((len(A), n_features))
@@ -140,7 +161,34 @@ class RMLTFLSolver:
             )
         all_P, all_Q = np.zeros((2, used.size, n_features))
         all_P[used], all_Q[used] = P, Q
-        return RMLTFLSolution(all_P, all_Q, n_iter, gap)
+        self._latest[tasks.tobytes()] = solution = RMLTFLSolution(all_P, all_Q, n_iter, gap)
+        return solution
+
+    def fit(
+        self, penalties: Floats, tasks: Mask, rule: str | None, tol: float
+    ) -> tuple[RMLTFLSolution, Mask, Floats]:
+        """Solve, drop tasks by `rule`, and solve again.
+
+        Returns the solution, the tasks kept, and the norms of Q's columns in the first solve.
+        """
+        first = self.solve(penalties, tasks, tol)
+        norms = np.linalg.norm(first.Q, axis=1)
+        kept = tasks
+        if rule == "zero":
+            kept = tasks & (norms[1:] > 0)
+        elif rule == "outlying":
+            # The most informative task often has a large column too, but agrees with the target.
+            agrees = self.agreement * np.sqrt(self.n_rows) > _CRITICAL_Z
+            kept = tasks & (agrees | (norms[1:] <= norms[0]))
+        return first if (kept == tasks).all() else self.solve(penalties, kept, tol), kept, norms
+
+    def ridge_weights(self, support: Mask) -> Floats:
+        """The target's ridge regression on some features, by which a selection is judged."""
+        root = self.axes[support] * np.sqrt(self.variances)
+        gram, weights = root @ root.T, np.zeros(support.size)
+        ridge = (gram.trace() / self.n_rows + 1e-100) * np.eye(len(gram))
+        weights[support] = np.linalg.solve(gram + ridge, self.moments[0, support])
+        return weights
 
 
 DROP_RULES = ("outlying", "zero", None)
@@ -192,60 +240,6 @@ def own_task_auc(X: Floats, domains: Domains) -> tuple[Floats, Mask]:
         standard_error = np.sqrt((1 / n_negative + 1 / n_positive) / 6)
         learnable[k] = aucs[k] > 0.5 + _CRITICAL_Z * standard_error
     return aucs, learnable
-
-
-class RMLTFLProblem:
-    """The target's rows and their multi-bit labels. Solves on the same tasks are warm-started."""
-
-    def __init__(self, X: Floats, labels: Floats, centre: bool) -> None:
-        deviations = labels - labels.mean(axis=1, keepdims=True)
-        norms = np.linalg.norm(deviations, axis=1)
-        self.agreement = deviations[1:] @ deviations[0] / np.maximum(norms[1:] * norms[0], 1e-100)
-        self.n_rows = len(X)
-        if centre:
-            # A row is subtracted first, so that a constant column becomes exactly zero.
-            X = X - X[0]
-            X, labels = X - X.mean(axis=0), deviations
-        self.solver = RMLTFLSolver(X, labels)
-        self._latest: dict[bytes, RMLTFLSolution] = {}
-
-    def gradient_norms(self, W: Floats, alpha_similarity: float, tasks: Mask, axis: int) -> Floats:
-        """The norms of the smooth part's gradient at W, by feature (axis 0) or by task (axis 1)."""
-        used = np.append(True, tasks)
-        A = coupling_matrix(used.sum(), alpha_similarity)
-        return np.linalg.norm(self.solver.gradient(W[used], A, used), axis=axis)
-
-    def solve(self, penalties: Floats, tasks: Mask, tol: float) -> RMLTFLSolution:
-        """Minimise Eq. 1 with the given auxiliary tasks. The others get weights of zero."""
-        used, key = np.append(True, tasks), tasks.tobytes()
-        self._latest[key] = self.solver.solve(penalties, used, tol, self._latest.get(key))
-        return self._latest[key]
-
-    def fit(
-        self, penalties: Floats, tasks: Mask, rule: str | None, tol: float
-    ) -> tuple[RMLTFLSolution, Mask, Floats]:
-        """Solve, drop tasks by `rule`, and solve again.
-
-        Returns the solution, the tasks kept, and the norms of Q's columns in the first solve.
-        """
-        first = self.solve(penalties, tasks, tol)
-        norms = np.linalg.norm(first.Q, axis=1)
-        kept = tasks
-        if rule == "zero":
-            kept = tasks & (norms[1:] > 0)
-        elif rule == "outlying":
-            # The most informative task often has a large column too, but agrees with the target.
-            agrees = self.agreement * np.sqrt(self.n_rows) > _CRITICAL_Z
-            kept = tasks & (agrees | (norms[1:] <= norms[0]))
-        return first if (kept == tasks).all() else self.solve(penalties, kept, tol), kept, norms
-
-    def ridge_weights(self, support: Mask) -> Floats:
-        """The target's ridge regression on some features, by which a selection is judged."""
-        root = self.solver.axes[support] * np.sqrt(self.solver.variances)
-        gram, weights = root @ root.T, np.zeros(support.size)
-        ridge = (gram.trace() / self.n_rows + 1e-100) * np.eye(len(gram))
-        weights[support] = np.linalg.solve(gram + ridge, self.solver.moments[0, support])
-        return weights
 
 
 _PENALTIES = ("alpha_features", "alpha_tasks", "alpha_similarity")
@@ -387,7 +381,7 @@ class RMLTFLSelector(ScopedSelector):
     def _penalty_grid(self, problem: RMLTFLProblem, tasks: Mask) -> Floats:
         """Triples of penalties, scaled to the data, in an order that suits warm starts."""
         feature_shares, task_shares, similarities = _GRIDS[self.grid]
-        zeros = np.zeros((1 + tasks.size, len(problem.solver.axes)))
+        zeros = np.zeros((1 + tasks.size, len(problem.axes)))
         triples = []
         for similarity in _given_or(self.alpha_similarity, similarities):
             empties_P = problem.gradient_norms(zeros, similarity, tasks, axis=0).max() or 1.0

@@ -34,10 +34,10 @@ def test_posteriors_equal_the_textbook_ones(seed, n, p):
     target = Scatter(axes.coordinates(X))
     prior = Prior(np.ones(1), 1, np.array([0.7]), np.ones(1))
     grid = Posteriors(target, labels, mean[None], Family(variance, [prior]), NOISE)
-    [(left_out, log_weights)] = grid.left_out(-np.inf)
+    left_out, log_weights = grid.left_out(slice(None), -np.inf)
     for least in log_weights.max(axis=1) - 1e-9:
         reaching = (log_weights.max(axis=1) > least).sum()
-        [(_, kept)] = grid.left_out(least)
+        _, kept = grid.left_out(slice(None), least)
         assert (kept.max(axis=1) > least).sum() == reaching
 
     prior_mean = 0.7 * V @ mean
