@@ -1,4 +1,4 @@
-"""What is predicted: one of two classes, or the time to conversion.
+"""What is predicted: one of two classes, the time to conversion, or the distance from controls.
 
 A cohort, a fitted model and a comparison each have one of these. Other code asks it, and not the
 data or the model, which kind of outcome there is.
@@ -23,7 +23,9 @@ from nimdtl.domains._labels import (
     as_labels,
     as_pool,
     infer_stages,
+    is_past,
     labels_in,
+    next_stage,
     pool_name,
     require_order,
     resolve_stages,
@@ -228,6 +230,7 @@ class Classification:
     column: Any = None
 
     is_timed: ClassVar[bool] = False
+    has_outcome: ClassVar[bool] = True
     measure: ClassVar[str] = "auc"
 
     @classmethod
@@ -259,6 +262,19 @@ class Classification:
     def settings(self) -> dict[str, Any]:
         """The parameters that give a model this task."""
         return {"target": tuple(self.target), "stages": self.stages}
+
+    @property
+    def later(self) -> Pool:
+        """The diagnoses of training that come after those of the people who are predicted."""
+        stages, own = self.stages or [], {*self.diagnoses, *self.target.positive}
+        last = max((k for k, stage in enumerate(stages) if own & set(stage)), default=len(stages))
+        return sum(stages[last + 1 :], ())
+
+    def is_past(self, diagnosis: str) -> bool:
+        """Whether someone with this diagnosis, as a table spells it, is past the task's stages."""
+        spelt = re.sub(r"(?<=\d)[.,]0$", "", diagnosis).replace(",", ".").lower()
+        is_later = spelt in (pool_name((label,)).lower() for label in self.later)
+        return self.has_outcome and (is_later or is_past(diagnosis, self.diagnoses))
 
     def strata(self, y: Any) -> NDArray[Any]:
         """The labels in which `target` is spelt, and by which folds are balanced."""
@@ -319,6 +335,12 @@ class Conversion(Classification):
         return self.at_risk
 
     @property
+    def converts_to(self) -> str:
+        """The stage that a conversion leads to, in words."""
+        later = f" ({self.name(self.later)})" if self.later else ""
+        return next_stage(self.at_risk) or f"a later stage{later}"
+
+    @property
     def settings(self) -> dict[str, Any]:
         return {"at_risk": self.at_risk, "stages": self.stages}
 
@@ -338,4 +360,18 @@ class Conversion(Classification):
         return by_month | {"hazard_ratio": np.exp(score)}
 
 
-Task = Classification | Conversion
+@dataclass(frozen=True)
+class Normative(Classification):
+    """To compare people with the controls, who are the only side of `target`."""
+
+    has_outcome: ClassVar[bool] = False
+
+    def check_options(self, prevalence: Any, months: Any) -> None:
+        if prevalence is not None or months is not None:
+            raise ValueError("Norms give no probability. Leave out `prevalence` and `months`.")
+
+    def columns(self, model: Any, score: Floats, prevalence: Any, months: Any) -> dict[str, Any]:
+        return {"signature_z": score if model.signature_ else np.nan * score}
+
+
+Task = Classification | Conversion | Normative
