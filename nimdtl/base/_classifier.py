@@ -1,6 +1,7 @@
 """The base class of two-class models that learn from a whole cohort."""
 
 from abc import ABC, abstractmethod
+from dataclasses import KW_ONLY, dataclass
 from numbers import Real
 from typing import Any, Self, final
 
@@ -17,8 +18,22 @@ from nimdtl.base._tuning import platt_scaling
 from nimdtl.domains import Domains
 
 
+@dataclass(eq=False, repr=False)
 class CohortClassifier(ClassifierMixin, CohortModel, ABC):
     """A model of the target that learns from the whole cohort.
+
+    Parameters
+    ----------
+    target : (negative, positive), optional
+        Each side is a diagnosis, or a list of diagnoses to pool. Optional if `y` has two classes.
+    stages : list, optional
+        All diagnoses from healthy to ill, if their order cannot be inferred from `y`.
+    auxiliary : list of (negative, positive), optional
+        Replaces the tasks derived from the stages. Empty means the target alone.
+    prior : float or "empirical", optional
+        The probability of the positive class that the calibration assumes; 0.5 by default.
+    measure : str or dict, optional
+        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
 
     Attributes
     ----------
@@ -40,7 +55,12 @@ class CohortClassifier(ClassifierMixin, CohortModel, ABC):
         The regions that are positive measures. The model takes their natural logarithm.
     """
 
-    prior: float | str | None
+    target: Any = None
+    stages: Any = None
+    auxiliary: Any = None
+    _: KW_ONLY
+    prior: float | str | None = None
+    measure: Any = None
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

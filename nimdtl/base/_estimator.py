@@ -247,13 +247,24 @@ class CohortEstimator(BaseEstimator):
         return modality_columns(getattr(self, "feature_names_in_", None), self.n_features_in_)
 
 
+@dataclass(eq=False, repr=False)
 class CohortSelector(SelectorMixin, CohortEstimator, ABC):
     """A feature selector that learns from the whole cohort.
+
+    Parameters
+    ----------
+    target : (negative, positive), optional
+        Each side is a diagnosis, or a list of diagnoses to pool. Optional if `y` has two classes.
+    stages : list, optional
+        All diagnoses from healthy to ill, if their order cannot be inferred from `y`.
 
     Attributes
     ----------
     support_ : ndarray of bool, of shape (features,)
     """
+
+    target: Any = None
+    stages: Any = None
 
     @abstractmethod
     def _select(self, X: Floats, domains: Domains) -> Mask:

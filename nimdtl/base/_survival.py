@@ -1,7 +1,7 @@
 """The base class of models of the time to conversion."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -47,8 +47,18 @@ class Hazard:
         return -np.expm1(-np.multiply.outer(np.exp(score.clip(max=50)), reached))
 
 
+@dataclass(eq=False, repr=False)
 class CohortSurvival(CohortModel, ABC):
     """A proportional-hazards model of the people at risk, which learns from the whole cohort.
+
+    Parameters
+    ----------
+    at_risk : label or list of labels, optional
+        The diagnoses at baseline whose conversion is predicted. Optional if only one has times.
+    stages : list, optional
+        All diagnoses from healthy to ill, if their order cannot be inferred from `y`.
+    measure : str or dict, optional
+        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
 
     Attributes
     ----------
@@ -62,7 +72,10 @@ class CohortSurvival(CohortModel, ABC):
         The log hazard ratio per unit of each feature, or of its logarithm for those in `logged_`.
     """
 
-    at_risk: Any
+    at_risk: Any = None
+    stages: Any = None
+    _: KW_ONLY
+    measure: Any = None
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
@@ -90,20 +90,8 @@ class ColumnScorer:
         return self.scorer(X[:, self.kept])
 
 
-@dataclass(eq=False, repr=False)
-class Baseline(CohortClassifier):
-    """A comparison method."""
-
-    target: Any = None
-    stages: Any = None
-    auxiliary: Any = None
-    _: KW_ONLY
-    prior: float | str | None = None
-    measure: Any = None
-
-
 @dataclass(eq=False, repr=False, kw_only=True)
-class TunedBaseline(Baseline):
+class TunedBaseline(CohortClassifier):
     """A comparison method that is tuned and calibrated on inner folds of the target's people."""
 
     cv: int = 5

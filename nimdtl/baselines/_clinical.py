@@ -1,6 +1,7 @@
 """Regressions on the clinical columns and confounds, alone or beside a brain model's score."""
 
 from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -140,6 +141,7 @@ def _logistic(design: Floats, signs: Any) -> tuple[Floats, Floats, Floats]:
     return weights, np.diag(covariance)[1:], optimism
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class ClinicalClassifier(_Stacked, CohortClassifier):
     """Logistic regression on the clinical columns and confounds, with or without a brain score.
 
@@ -155,11 +157,11 @@ class ClinicalClassifier(_Stacked, CohortClassifier):
         Replaces the tasks derived from the stages. Empty means the target alone.
     prior : float or "empirical", optional
         The probability of the positive class that the calibration assumes; 0.5 by default.
+    measure : str or dict, optional
+        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
     estimator : nimdtl classifier, optional
         Reduces the regions to one score, whose weight is learnt from held-out scores and is never
         negative. Without it, the regions are not used.
-    measure : str or dict, optional
-        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
 
     Attributes
     ----------
@@ -179,22 +181,7 @@ class ClinicalClassifier(_Stacked, CohortClassifier):
     ['age', 'brain score']
     """
 
-    def __init__(
-        self,
-        target: Any = None,
-        stages: Any = None,
-        auxiliary: Any = None,
-        *,
-        prior: float | str | None = None,
-        estimator: Any = None,
-        measure: Any = None,
-    ) -> None:
-        self.target = target
-        self.stages = stages
-        self.auxiliary = auxiliary
-        self.prior = prior
-        self.estimator = estimator
-        self.measure = measure
+    estimator: Any = None
 
     def _learn(self, X: Floats, domains: Domains) -> tuple[Scorer, Floats]:
         rows = domains.target != 0
@@ -212,6 +199,7 @@ class ClinicalClassifier(_Stacked, CohortClassifier):
         return weighted_sum([scorer, brain], [1, slope]), score
 
 
+@dataclass(eq=False, repr=False)
 class ClinicalSurvival(_Stacked, CohortSurvival):
     """A Cox model of the clinical columns and confounds, with or without a brain score.
 
@@ -225,10 +213,10 @@ class ClinicalSurvival(_Stacked, CohortSurvival):
         All diagnoses from healthy to ill, if their order cannot be inferred from `y`.
     auxiliary : list of (negative, positive), optional
         Replaces the tasks derived from the stages. Empty means the people at risk alone.
-    estimator : nimdtl model of the time to conversion, optional
-        Reduces the regions to one score. Without it, the regions are not used.
     measure : str or dict, optional
         What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
+    estimator : nimdtl model of the time to conversion, optional
+        Reduces the regions to one score. Without it, the regions are not used.
 
     Attributes
     ----------
@@ -244,20 +232,9 @@ class ClinicalSurvival(_Stacked, CohortSurvival):
     True
     """
 
-    def __init__(
-        self,
-        at_risk: Any = None,
-        stages: Any = None,
-        auxiliary: Any = None,
-        *,
-        estimator: Any = None,
-        measure: Any = None,
-    ) -> None:
-        self.at_risk = at_risk
-        self.stages = stages
-        self.auxiliary = auxiliary
-        self.estimator = estimator
-        self.measure = measure
+    auxiliary: Any = None
+    _: KW_ONLY
+    estimator: Any = None
 
     def _learn(
         self, X: Floats, domains: Domains, risk_sets: RiskSets

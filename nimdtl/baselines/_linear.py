@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,9 +14,8 @@ from nimdtl._solvers.cox import RiskSets, fit_cox
 from nimdtl._solvers.support_vectors import balanced_weights, fit_svm
 from nimdtl._utils.parameters import check_positive
 from nimdtl._utils.types import Floats, Signs
-from nimdtl.base import CohortSurvival, LinearScorer, Scorer
+from nimdtl.base import CohortClassifier, CohortSurvival, LinearScorer, Scorer
 from nimdtl.baselines._base import (
-    Baseline,
     ParamGrid,
     TunedBaseline,
     cost_grid,
@@ -86,7 +85,7 @@ def fit_ridge(
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class RidgeBaseline(Baseline):
+class RidgeBaseline(CohortClassifier):
     """Ridge regression on labels of ±1, tuned by leaving out one person at a time."""
 
     alpha: float | None = None
@@ -371,7 +370,7 @@ def require_signature(weights: Floats) -> Floats:
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class SignatureClassifier(Baseline):
+class SignatureClassifier(CohortClassifier):
     """A fixed average of the regions that the disease is known to affect, with no fitted weights.
 
     The target's labels set only the calibration, which never changes the ranking.
@@ -414,7 +413,7 @@ _PENALTIES = np.geomspace(100, 0.01, 9)
 _LEAST_SLOPE = 1e-3
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(eq=False, repr=False, kw_only=True)
 class TargetOnlySurvival(CohortSurvival):
     """A ridge Cox model of the people at risk alone, tuned by cross-validated likelihood.
 
@@ -424,10 +423,10 @@ class TargetOnlySurvival(CohortSurvival):
         The diagnoses at baseline whose conversion is predicted. Optional if only one has times.
     stages : list, optional
         All diagnoses from healthy to ill, if their order cannot be inferred from `y`.
-    random_state : int, default=0
-        Seeds the folds.
     measure : str or dict, optional
         What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
+    random_state : int, default=0
+        Seeds the folds.
 
     Attributes
     ----------
@@ -445,11 +444,7 @@ class TargetOnlySurvival(CohortSurvival):
     (40,)
     """
 
-    at_risk: Any = None
-    stages: Any = None
-    _: KW_ONLY
     random_state: Any = 0
-    measure: Any = None
 
     def _learn(self, X: Floats, domains: Domains, risk_sets: RiskSets) -> tuple[Floats, None]:
         rows = np.flatnonzero(domains.target)
@@ -468,7 +463,7 @@ class TargetOnlySurvival(CohortSurvival):
         return components.axes @ fit_cox(coordinates, risk_sets, self.alpha_), None
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(eq=False, repr=False, kw_only=True)
 class SignatureSurvival(CohortSurvival):
     """The published signature, with no fitted weights. The times set only its hazard ratio.
 
@@ -478,10 +473,10 @@ class SignatureSurvival(CohortSurvival):
         The diagnoses at baseline whose conversion is predicted. Optional if only one has times.
     stages : list, optional
         All diagnoses from healthy to ill, if their order cannot be inferred from `y`.
-    signature : "alzheimer" or dict, default="alzheimer"
-        As in `StageTransferClassifier`.
     measure : str or dict, optional
         What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
+    signature : "alzheimer" or dict, default="alzheimer"
+        As in `StageTransferClassifier`.
 
     Examples
     --------
@@ -494,11 +489,7 @@ class SignatureSurvival(CohortSurvival):
     'alzheimer'
     """
 
-    at_risk: Any = None
-    stages: Any = None
-    _: KW_ONLY
     signature: Any = "alzheimer"
-    measure: Any = None
 
     def _learn(self, X: Floats, domains: Domains, risk_sets: RiskSets) -> tuple[Floats, None]:
         weights = require_signature(self._signature_weights(self.signature, X, domains))

@@ -1,5 +1,6 @@
 """A model of controls alone: their norms, and the signature's score among them."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from nimdtl.base import CohortModel, LinearScorer
 from nimdtl.domains import Domains, Normative, Task
 
 
+@dataclass(eq=False, repr=False)
 class NormativeModel(CohortModel):
     """Compare new people with controls. It needs no patients, and predicts no outcome.
 
@@ -36,12 +38,10 @@ class NormativeModel(CohortModel):
 
     _build_domains = Domains.of_controls
 
-    def __init__(
-        self, stages: Any = None, *, signature: Any = "alzheimer", measure: Any = None
-    ) -> None:
-        self.stages = stages
-        self.signature = signature
-        self.measure = measure
+    stages: Any = None
+    _: KW_ONLY
+    signature: Any = "alzheimer"
+    measure: Any = None
 
     def fit(self, X: Any, y: Any = None, groups: Any = None) -> Self:
         """Learn the norms.

@@ -8,14 +8,14 @@ import numpy as np
 
 from nimdtl._features import Standardizer
 from nimdtl._utils.types import Floats, Mask
-from nimdtl.base import Scorer
-from nimdtl.baselines._base import Baseline, on_columns
+from nimdtl.base import CohortClassifier, Scorer
+from nimdtl.baselines._base import on_columns
 from nimdtl.baselines._linear import TargetOnlyClassifier
 from nimdtl.domains import Domains
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class RestrictedClassifier(Baseline):
+class RestrictedClassifier(CohortClassifier):
     """Any nimdtl classifier, on some of the modalities or with one of its auxiliary tasks.
 
     `target`, `stages`, `auxiliary` and `prior` are this model's, not those of `estimator`.

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations_with_replacement
 from math import comb
@@ -195,14 +195,10 @@ def _default_mixes(n_tasks: int) -> Floats:
     return np.vstack([0 * equal, equal, 2 * np.eye(n_tasks)])
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(eq=False, repr=False, kw_only=True)
 class MDTCSearch(CohortClassifier):
     """Cross-validates every candidate, and refits the best ones. Subclasses give the supports."""
 
-    target: Any = None
-    stages: Any = None
-    auxiliary: Any = None
-    _: KW_ONLY
     C: float | None = None
     auxiliary_weights: Any = None
     kernel: str = "linear"
@@ -210,9 +206,7 @@ class MDTCSearch(CohortClassifier):
     balanced: bool = True
     grid: str = "default"
     cv: int = 5
-    prior: float | str | None = None
     random_state: Any = 0
-    measure: Any = None
 
     def _selections(self, X: Floats, domains: Domains) -> tuple[pd.DataFrame, Select]:
         """The settings of feature selection to try, one per row, and what applies them."""
@@ -329,6 +323,10 @@ class MDTCClassifier(MDTCSearch):
         All diagnoses from healthy to ill, if their order cannot be inferred from `y`.
     auxiliary : list of (negative, positive), optional
         Replaces the tasks derived from the stages. Empty means the target alone.
+    prior : float or "empirical", optional
+        The probability of the positive class before the scan is seen; 0.5 by default.
+    measure : str or dict, optional
+        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
     C : float, optional
         The cost of margin violations in every SVM, on z-scored features. None tunes it.
     auxiliary_weights : array-like of shape (tasks,), optional
@@ -346,12 +344,8 @@ class MDTCClassifier(MDTCSearch):
         ``C=1`` unless it is given, and keeps the single best.
     cv : int, default=5
         Inner folds, by person.
-    prior : float or "empirical", optional
-        The probability of the positive class before the scan is seen; 0.5 by default.
     random_state : int, default=0
         Seeds the inner folds.
-    measure : str or dict, optional
-        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
 
     Attributes
     ----------
@@ -413,6 +407,10 @@ class MDTLClassifier(MDTCSearch):
         All diagnoses from healthy to ill, if their order cannot be inferred from `y`.
     auxiliary : list of (negative, positive), optional
         Replaces the tasks derived from the stages. Empty means the target alone.
+    prior : float or "empirical", optional
+        The probability of the positive class before the scan is seen; 0.5 by default.
+    measure : str or dict, optional
+        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
     C : float, optional
         The cost of margin violations in every SVM, on z-scored features. None tunes it.
     auxiliary_weights : array-like of shape (tasks,), optional
@@ -431,12 +429,8 @@ class MDTLClassifier(MDTCSearch):
         ``C=1`` unless it is given, and keeps the single best.
     cv : int, default=5
         Inner folds, by person.
-    prior : float or "empirical", optional
-        The probability of the positive class before the scan is seen; 0.5 by default.
     random_state : int, default=0
         Seeds the inner folds.
-    measure : str or dict, optional
-        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
     alpha_similarity : float, optional
         The penalty on the differences between the target's weights and each auxiliary task's.
         For each penalty, 0 switches it off and None tunes it on the held-out AUC.

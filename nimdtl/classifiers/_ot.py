@@ -1,7 +1,7 @@
 """Transfer by optimal transport (Liu et al. 2022)."""
 
 from collections.abc import Iterator
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
@@ -51,7 +51,7 @@ _SEARCH_TOL, _FINAL_TOL = 3e-2, 1e-5
 _DEFAULT_REG = 0.1
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(eq=False, repr=False, kw_only=True)
 class OTTransferClassifier(CohortClassifier):
     """Map the target's features onto those of an easier task, then classify (Liu et al.).
 
@@ -73,6 +73,10 @@ class OTTransferClassifier(CohortClassifier):
     auxiliary : list of (negative, positive), optional
         By default the first stage against the last. Several tasks are pooled, class by class.
         Empty means the target alone.
+    prior : float or "empirical", optional
+        The probability of the positive class that `predict_proba` assumes; by default 0.5.
+    measure : str or dict, optional
+        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
     selector : {None, "anova", "rmltfl", "mdtfs"} or selector, default=None
         Chooses features anew in each inner fold and bag, for this model's target and tasks.
     reg : float, optional
@@ -114,12 +118,8 @@ class OTTransferClassifier(CohortClassifier):
         probability is the share of votes, with the mean probability as one more voter.
     cv : int, default=5
         Inner folds, by person.
-    prior : float or "empirical", optional
-        The probability of the positive class that `predict_proba` assumes; by default 0.5.
     random_state : int, default=0
         Seeds the inner folds, the bags, a named `selector` and an unseeded `estimator`.
-    measure : str or dict, optional
-        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
 
     Attributes
     ----------
@@ -162,10 +162,6 @@ class OTTransferClassifier(CohortClassifier):
     _max_rows = 20_000
     _max_features = 5_000
 
-    target: Any = None
-    stages: Any = None
-    auxiliary: Any = None
-    _: KW_ONLY
     selector: Any = None
     reg: float | None = None
     penalty: str | None = None
@@ -182,9 +178,7 @@ class OTTransferClassifier(CohortClassifier):
     n_bags: int = 1
     voting: str = "soft"
     cv: int = 5
-    prior: float | str | None = None
     random_state: Any = 0
-    measure: Any = None
 
     @property
     def _reg(self) -> float:

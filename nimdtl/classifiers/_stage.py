@@ -182,7 +182,7 @@ class StageTransfer(CohortModel):
         return self.calibration_[0] * per_unit[None, :]
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(eq=False, repr=False, kw_only=True)
 class StageTransferClassifier(StageTransfer, CohortClassifier):
     """A linear model that learns how much to borrow from the stages around the target.
 
@@ -202,14 +202,14 @@ class StageTransferClassifier(StageTransfer, CohortClassifier):
         Contrasts to borrow from in place of the stages' order. Empty means no other stage.
     prior : float or "empirical", optional
         The probability of the positive class that probabilities assume; by default 0.5.
+    measure : str or dict, optional
+        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
     signature : "auto", "alzheimer", dict or None, default="auto"
         What is known before the study. "alzheimer" is the published regions of each known measure;
         "auto" takes them if the target's diagnoses are numbers, or stages of Alzheimer's disease.
         A dict gives each region's or column's change with
         the disease, in standard deviations, such as ``{"hippocampus": -1}``. A decoder also takes
         an image of those changes.
-    measure : str or dict, optional
-        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
 
     Attributes
     ----------
@@ -239,13 +239,7 @@ class StageTransferClassifier(StageTransfer, CohortClassifier):
     True
     """
 
-    target: Any = None
-    stages: Any = None
-    auxiliary: Any = None
-    _: KW_ONLY
-    prior: float | str | None = None
     signature: Any = "auto"
-    measure: Any = None
 
     def _learn(self, X: Floats, domains: Domains) -> tuple[LinearScorer, Floats]:
         scorer, parts, deviation, person = self._transfer(X, domains, posteriors)
@@ -275,14 +269,14 @@ class StageTransferSurvival(StageTransfer, CohortSurvival):
         All diagnoses, from healthy to ill. By default taken from numbers or the usual names.
     auxiliary : list of (negative, positive), optional
         Contrasts to borrow from in place of the stages' order. Empty means no other stage.
+    measure : str or dict, optional
+        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
     signature : "auto", "alzheimer", dict or None, default="auto"
         What is known before the study, as in `StageTransferClassifier`.
     alpha : float, optional
         Turns all priors off, for a Cox model with this ridge penalty on standardised features.
     tol : float, default=0.01
         The fit stops when no one's log hazard changes by more.
-    measure : str or dict, optional
-        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
 
     Attributes
     ----------
@@ -317,14 +311,11 @@ class StageTransferSurvival(StageTransfer, CohortSurvival):
     (200, 2)
     """
 
-    at_risk: Any = None
-    stages: Any = None
     auxiliary: Any = None
     _: KW_ONLY
     signature: Any = "auto"
     alpha: float | None = None
     tol: float = 0.01
-    measure: Any = None
 
     def _learn(
         self, X: Floats, domains: Domains, risk_sets: RiskSets

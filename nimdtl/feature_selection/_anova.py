@@ -1,6 +1,6 @@
 """Selection by one-way analysis of variance between the target's classes."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -26,7 +26,7 @@ def _f_test(X: Floats, domains: Domains) -> tuple[Floats, Floats]:
     return F, fdtrc(1, df, F)
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(eq=False, repr=False, kw_only=True)
 class AnovaSelector(ScopedSelector):
     """Keep the features whose means differ between the target's two classes.
 
@@ -75,9 +75,6 @@ class AnovaSelector(ScopedSelector):
 
     auxiliary = ()
 
-    target: Any = None
-    stages: Any = None
-    _: KW_ONLY
     alpha: float = 0.05
     max_features: int | None = None
     per_modality: bool = False

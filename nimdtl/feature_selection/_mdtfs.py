@@ -311,8 +311,6 @@ class MDTFSSelector(CohortSelector):
 
     _max_features = MAX_FEATURES
 
-    target: Any = None
-    stages: Any = None
     auxiliary: Any = None
     alpha_similarity: float | None = None
     alpha_l1: float | None = None

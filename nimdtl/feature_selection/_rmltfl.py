@@ -82,10 +82,8 @@ class RMLTFLProblem:
         self.n_rows, self.label_products, self.moments = len(X), Y @ Y.T, Y @ X
         components = Components(Scatter(X))
         # Rounding must not give a constant feature a weight.
-        self.variances, self.axes = (
-            components.values,
-            components.axes * X.any(axis=0, keepdims=True).T,
-        )
+        self.axes = components.axes * X.any(axis=0, keepdims=True).T
+        self.variances = components.values
         self._latest: dict[bytes, RMLTFLSolution] = {}
 
     def gradient(self, W: Floats, A: Floats, used: Mask) -> Floats:
@@ -351,8 +349,6 @@ class RMLTFLSelector(ScopedSelector):
 
     _max_features = 5_000
 
-    target: Any = None
-    stages: Any = None
     auxiliary: Any = None
     alpha_features: float | None = None
     alpha_tasks: float | None = None
