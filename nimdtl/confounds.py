@@ -27,6 +27,7 @@ from nimdtl._features import (
     OuterModel,
     Screen,
     Screened,
+    Shared,
     Standardizer,
     columns_named,
     final_step,
@@ -162,6 +163,10 @@ class ColumnAdjuster(Screened, TransformerMixin, BaseEstimator):
     def _learn(self, X: Any, y: Any) -> None:
         raise NotImplementedError
 
+    def _learn_and_adjust(self, X: Any, y: Any) -> pd.DataFrame:
+        self._learn(X, y)
+        return self._transform(X)
+
     def _start_fit(self, X: Any, used: list[Any], kept: list[Any]) -> Floats:
         """Note the columns; `used` ones are dropped from the output, and `kept` ones passed on."""
         present = X.columns.tolist() if isinstance(X, pd.DataFrame) else []
@@ -173,24 +178,18 @@ class ColumnAdjuster(Screened, TransformerMixin, BaseEstimator):
         validate_data(self, X, skip_check_array=True)
         self.screen_ = None
         X = pd.DataFrame(X).infer_objects()
-        dtypes = zip(X.columns.tolist(), X.dtypes.tolist(), strict=True)
-        numeric = [name for name, dtype in dtypes if dtype.kind in "fiu"]
+        columns = dict(zip(X.columns.tolist(), X.dtypes.tolist(), strict=True))
+        numeric = [name for name, dtype in columns.items() if dtype.kind in "fiu"]
         # A clinical feature that is also a confound is not adjusted: it would become constant.
         named = set(map(_study_name, used + kept))
         spared = [n for n in numeric if modality_of(n) == CLINICAL and _study_name(n) in named]
         keep = getattr(self, "keep", None)
         if keep is not None:
             spared += [*keep, *(name for name in numeric if modality_of(name) == CLINICAL)]
-        untouched = {
-            *used,
-            *kept,
-            *spared,
-            *(n for n in numeric if modality_of(n) in (CONFOUND, SITE)),
-        }
+        nuisance = [name for name in numeric if modality_of(name) in (CONFOUND, SITE)]
+        untouched = {*used, *kept, *spared, *nuisance}
         self.features_ = [name for name in numeric if name not in untouched]
-        self.columns_out_ = [
-            name for name in X.columns.tolist() if name not in used or name in spared
-        ]
+        self.columns_out_ = [name for name in columns if name not in used or name in spared]
         return take_columns(X, self.features_).to_numpy(float, na_value=np.nan)
 
     def _adjust(self, values: Floats, table: pd.DataFrame) -> Floats:
@@ -522,14 +521,13 @@ def adjustments(estimator: Any, roles: Roles, categorical: Any) -> list[tuple[st
     return steps
 
 
-def fit_adjustments(steps: list[ColumnAdjuster], X: Any, y: Any) -> Any:
+def fit_adjustments(steps: list[ColumnAdjuster], X: Any, y: Any, fold: Shared) -> Any:
     """Fit each step on screened rows, and return the adjusted table."""
     # Codes are no quantities, so the steps before their coding must pass them by.
     codes = [name for step in steps for name in as_names(getattr(step, "categorical", None))]
     X = X.astype({name: "category" for name in codes if name in X}) if codes else X
     for step in steps:
-        step._learn(X, y)
-        X = step._transform(X)
+        X = fold.once(step._learn_and_adjust, (type(step), step.get_params()), X, y)
     return X
 
 
@@ -578,17 +576,17 @@ class AdjustedPipeline(OuterModel, Pipeline):
         )
 
     def _fit_plain(
-        self, X: Any, y: Any, people: Any, roles: Roles | None = None, **params: Any
+        self, X: Any, y: Any, people: Any, fold: Shared, roles: Roles, **params: Any
     ) -> Self:
         self.screen_ = self.norms_ = None
-        if not require_all_or_none(self, roles or Roles()):
+        if not require_all_or_none(self, roles):
             raise ValueError("Name the cohort's confounds and site in `adjusted` too.")
         *steps, last = (step for _, step in self.steps)
-        X = fit_adjustments(steps, X, y)
+        X = fit_adjustments(steps, X, y, fold)
         if params:
             last.fit(X, y, **params)
         else:
-            fit_with_people(last, X, y, people, screened=True)
+            fit_with_people(last, X, y, people, fold=fold)
         return self
 
     @property

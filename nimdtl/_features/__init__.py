@@ -1,5 +1,6 @@
 """What is learnt about columns without a target: measures, limits, scaling and norms."""
 
+from nimdtl._features._composite import Shared as Shared
 from nimdtl._features._composite import called_positive as called_positive
 from nimdtl._features._composite import classifier_in as classifier_in
 from nimdtl._features._composite import columns_named as columns_named

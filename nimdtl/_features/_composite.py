@@ -1,5 +1,6 @@
 """Fitting, scoring and inspecting a model inside pipelines, searches and decoders."""
 
+import pickle
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import compress
@@ -181,15 +182,40 @@ def _folds_by_person(cv: Any, X: Any, y: Any, people: Any) -> Any:
     return deal_folds(np.ones(len(y), np.int8), label, person, int(n_splits), 0)
 
 
+class Shared:
+    """What the models of one fold have learnt from its rows, so that each step is taken once.
+
+    All must get the same diagnoses and people, and none may write to what it is given.
+    """
+
+    def __init__(self) -> None:
+        self._taken: dict[Any, tuple[Any, dict[str, Any], Any]] = {}
+
+    def once(self, step: Any, settings: Any, data: Any, *others: Any) -> Any:
+        """``step(data, *others)``, for a method of an estimator that only `settings` tell apart.
+
+        If another has taken this step on the same `data`, its result and attributes are reused.
+        """
+        key, state = (step.__func__, id(data), pickle.dumps(settings)), vars(step.__self__)
+        if key not in self._taken:
+            before, result = dict(state), step(data, *others)
+            learnt = {k: v for k, v in state.items() if k not in before or before[k] is not v}
+            self._taken[key] = result, learnt, data  # While `data` lives, its id is its own.
+        result, learnt, _ = self._taken[key]
+        state.update(learnt)
+        return result
+
+
 def fit_with_people(
-    model: Any, X: Any, y: Any, people: Any = None, *, screened: bool = False
+    model: Any, X: Any, y: Any, people: Any = None, *, fold: Shared | None = None
 ) -> Any:
     """Fit, handing `people` as `groups` to every step that takes them or has folds of its own.
 
-    A model of nimdtl's is fitted as a plain estimator if the caller has `screened` the rows.
+    The rows of a `fold` have been screened, so a model of nimdtl's is fitted as a plain estimator.
     """
     if _is_ours(model, "fit"):
-        return model._fit_plain(X, y, people) if screened else model.fit(X, y, groups=people)
+        return model._fit_plain(X, y, people, fold, Roles()) if fold else model.fit(X, y, people)
+    X = X.copy() if fold else X  # Another's step may work in place.
     if people is None:
         return model.fit(X, y)
     steps = {part.prefix: part.estimator for part in walk(model) if part.prefix is not None}

@@ -333,11 +333,7 @@ def signature_weights(
     if isinstance(signature, dict):
         return representation.model_weights(_given(names, signature) * varies)
     for (_, name), members in region_sets(names, measures).items():
-        columns, effects, measure = (
-            members[varies[members]],
-            np.zeros(len(names)),
-            measure_named(name),
-        )
+        columns, measure = members[varies[members]], measure_named(name)
         regions = [known.anatomy.get(names[k], names[k]) for k in columns]
         if name == UNKNOWN and any(_published(regions, one).any() for one in MEASURES.values()):
             warnings.warn(
@@ -347,6 +343,7 @@ def signature_weights(
                 SignatureWarning,
                 stacklevel=2,
             )
+        effects = np.zeros(len(names))
         effects[columns] = _published(regions, measure)
         are_fractions = name == "volume" and representation.centre[columns].sum() <= _FRACTIONS
         if measure.relative and not are_fractions:

@@ -7,7 +7,7 @@ from typing import Any, Self
 import pandas as pd
 from sklearn.utils import check_array
 
-from nimdtl._features._composite import columns_named, find_attribute, roles_of, steps_of
+from nimdtl._features._composite import Shared, columns_named, find_attribute, roles_of, steps_of
 from nimdtl._features._measures import Provenance
 from nimdtl._features._norms import Norms
 from nimdtl._features._regression import gap_notes
@@ -70,7 +70,7 @@ class OuterModel(Screened):
 
     norms_: Norms | None = None
 
-    def _fit_plain(self, X: Any, y: Any, people: Any, roles: Roles | None = None) -> Self:
+    def _fit_plain(self, X: Any, y: Any, people: Any, fold: Shared, roles: Roles) -> Self:
         raise NotImplementedError
 
     def _fit_outer(self, X: Any, y: Any, groups: Any, **params: Any) -> Self:
@@ -81,7 +81,7 @@ class OuterModel(Screened):
         is_nuisance = [measure in (CONFOUND, SITE) for measure in screen.measures]
         if any(is_nuisance) and is_table and y is not None and len(y) == len(X):
             gap_notes(X.loc[:, is_nuisance], y)
-        self._fit_plain(X, y, people, roles, **params)
+        self._fit_plain(X, y, people, Shared(), roles, **params)
         self.screen_ = screen
         *steps, last = steps_of(self)
         if is_table and hasattr(last, "_log_odds"):

@@ -5,12 +5,10 @@ from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import solve_triangular
-from scipy.linalg.lapack import dpstrf
 from scipy.special import expit, log_expit
 from sklearn.exceptions import ConvergenceWarning
 
-from nimdtl._solvers.axes import Components, Scatter, row_dots
+from nimdtl._solvers.axes import Components, Scatter, principal_axes, row_dots
 from nimdtl._utils.types import Floats
 
 _MAX_STEPS = 100
@@ -41,11 +39,8 @@ def maximise(
 
 def fit_small_logistic(
     X: Floats, y: Floats, alpha: float, weight: Floats | float = 1.0, offset: Floats | float = 0.0
-) -> tuple[Floats, float]:
-    """Ridge logistic regression on labels from 0 to 1, with no intercept of its own.
-
-    Returns the coefficients, and Laplace's approximation of the log evidence up to a constant.
-    """
+) -> Floats:
+    """Ridge logistic regression on labels from 0 to 1, with no intercept of its own."""
 
     def log_joint(coef: Floats) -> float:
         log_odds = offset + X @ coef
@@ -57,8 +52,7 @@ def fit_small_logistic(
         hessian = (X.T * (weight * risk * (1 - risk))) @ X + alpha * np.eye(coef.size)
         return weight * (y - risk) @ X - alpha * coef, hessian
 
-    coef = maximise(log_joint, derivatives, np.zeros(X.shape[1]), tol=1e-11)
-    return coef, log_joint(coef) - np.linalg.slogdet(derivatives(coef)[1])[1] / 2
+    return maximise(log_joint, derivatives, np.zeros(X.shape[1]), tol=1e-11)
 
 
 _LEADING_AXES = 16
@@ -246,13 +240,6 @@ def _solve(design: Design, signs: Floats, weights: Floats, tol: float) -> Floats
     return solution
 
 
-def _cholesky_features(kernel: Floats) -> tuple[Floats, NDArray[np.intp]]:
-    """Features whose inner products are the kernel, and the rows that form a lower triangle."""
-    factor, pivots, rank, _ = dpstrf(kernel, lower=True)
-    factor = np.tril(factor[:, :rank])
-    return factor[np.argsort(pivots)], pivots[:rank] - 1
-
-
 def fit_logistic(
     X: Floats,
     signs: NDArray[np.int8],
@@ -279,12 +266,10 @@ def fit_logistic(
     [[0.09], [0.82]]
     """
     if precomputed:
-        features, pivots = _cholesky_features(X)
-        coef, intercept = fit_logistic(features, signs, C, sample_weight, tol=tol)
-        dual_coef = np.zeros((intercept.size, len(X)))
-        flat = coef.reshape(intercept.size, pivots.size)
-        dual_coef[:, pivots] = solve_triangular(features[pivots].T, flat.T).T
-        return dual_coef.reshape(*intercept.shape, len(X)), intercept
+        # Features whose inner products are the kernel.
+        values, vectors = principal_axes(X)
+        coef, intercept = fit_logistic(vectors * np.sqrt(values), signs, C, sample_weight, tol=tol)
+        return coef / np.sqrt(values) @ vectors.T, intercept
     weights = np.asarray(C, float)[..., None] * (1 if sample_weight is None else sample_weight)
     shape = np.broadcast_shapes(weights.shape, signs.shape)
     sides, weights = (np.broadcast_to(a, shape).reshape(-1, len(X)) for a in (1.0 * signs, weights))

@@ -155,7 +155,7 @@ def recalibration(model: Any, X: Any, positive: Mask, site_adapted: bool) -> tup
     line = np.column_stack([_SLOPE_SD * (old - centre), np.full(len(old), level_sd)])
     # The offset keeps the local share of positives out of the model's own prior.
     offset = old + logit(positive.mean())
-    change = fit_small_logistic(line, positive.astype(float), 1.0, offset=offset)[0]
+    change = fit_small_logistic(line, positive.astype(float), 1.0, offset=offset)
     slope = max(1 + _SLOPE_SD * change[0], _MIN_SLOPE)
     return float(slope), float(level_sd * change[1] + (1 - slope) * (centre + prior_log_odds))
 

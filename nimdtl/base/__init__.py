@@ -13,6 +13,7 @@ from nimdtl.base._estimator import refuse_unnamed_repeats as refuse_unnamed_repe
 from nimdtl.base._estimator import take_rows as take_rows
 from nimdtl.base._estimator import target_rows as target_rows
 from nimdtl.base._model import CohortModel as CohortModel
+from nimdtl.base._model import Training as Training
 from nimdtl.base._model import describe_features as describe_features
 from nimdtl.base._model import held_out_log_odds as held_out_log_odds
 from nimdtl.base._scorers import Kernel as Kernel

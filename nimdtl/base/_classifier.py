@@ -2,8 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import KW_ONLY, dataclass
-from numbers import Real
-from typing import Any, Self, final
+from typing import Any, ClassVar, Self, final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,8 +10,10 @@ from scipy.special import expit, logit
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 
+from nimdtl._features import Shared
+from nimdtl._utils.parameters import check_number
 from nimdtl._utils.types import Floats, Signs
-from nimdtl.base._model import CohortModel
+from nimdtl.base._model import CohortModel, Training
 from nimdtl.base._scorers import Scorer
 from nimdtl.base._tuning import platt_scaling
 from nimdtl.domains import Domains
@@ -55,6 +56,9 @@ class CohortClassifier(ClassifierMixin, CohortModel, ABC):
         The regions that are positive measures. The model takes their natural logarithm.
     """
 
+    # False where other settings change how the rows are read or represented.
+    _prepares_as_others: ClassVar[bool] = True
+
     target: Any = None
     stages: Any = None
     auxiliary: Any = None
@@ -95,11 +99,14 @@ class CohortClassifier(ClassifierMixin, CohortModel, ABC):
         """
         return self._fit_outer(X, y, groups)
 
-    def _fit_task(self, X: Any, y: Any, people: Any) -> tuple[Floats, Floats, Domains]:
-        features, domains = self._read_cohort(X, y, people)
+    def _fit_task(self, X: Any, y: Any, people: Any, fold: Shared) -> Training:
+        fold = fold if self._prepares_as_others else Shared()
+        task = self.target, self.stages, self.auxiliary
+        features, domains = fold.once(self._read_cohort, task, X, y, people)
+        self._require_size(features)  # The model that read them may take more.
         signs = domains.target[domains.target != 0]
         prior_log_odds = self._prior_log_odds(signs)
-        Z = self._represent(features)
+        Z = fold.once(self._represent, (self.measure, self._separates_level), features)
         self.scorer_, held_out = self._learn(Z, domains)
         if not np.isfinite([*self.scorer_(Z[:1]), *([] if held_out is None else held_out)]).all():
             raise ValueError(
@@ -121,11 +128,8 @@ class CohortClassifier(ClassifierMixin, CohortModel, ABC):
         prior: Any = 0.5 if self.prior is None else self.prior
         if prior == "empirical":
             prior = np.mean(signs > 0)
-        if not (isinstance(prior, Real) and 0 < float(prior) < 1):
-            raise ValueError(
-                "`prior` is the probability of the target's positive class, between 0 and 1, "
-                f"or 'empirical' for the cohort's, or None for 0.5; got {prior!r}."
-            )
+        rule = "the positive class's probability, between 0 and 1, or 'empirical' for the cohort's"
+        check_number("prior", prior, rule, lambda probability: 0 < probability < 1)
         return float(logit(prior))
 
     @property

@@ -217,13 +217,7 @@ class CohortEstimator(BaseEstimator):
             as_labels(y)
         validate_data(self, X, y, skip_check_array=True)
         features, labels = check_X_y(_numbers(X), y, estimator=self, **_FEATURE_CHECKS)
-        n_rows, n_features = features.shape
-        if n_rows > self._max_rows or n_features > self._max_features:
-            raise ValueError(
-                f"{type(self).__name__} takes up to {self._max_rows:,} rows and "
-                f"{self._max_features:,} features; got {n_rows:,} and {n_features:,}. "
-                "Use atlas regions as features, and fewer scans of each person."
-            )
+        self._require_size(features)
         # Validation drops the order of a Categorical.
         ordered = isinstance(getattr(y, "dtype", None), pd.CategoricalDtype)
         domains = self._build_domains(y if ordered else labels, target, stages, auxiliary, people)
@@ -236,11 +230,21 @@ class CohortEstimator(BaseEstimator):
         self.standardizer_ = Standardizer.of_moments(features)
         return features, domains
 
+    def _require_size(self, features: Floats) -> None:
+        n_rows, n_features = features.shape
+        if n_rows > self._max_rows or n_features > self._max_features:
+            raise ValueError(
+                f"{type(self).__name__} takes up to {self._max_rows:,} rows and "
+                f"{self._max_features:,} features; got {n_rows:,} and {n_features:,}. "
+                "Use atlas regions as features, and fewer scans of each person."
+            )
+
     def _read_features(self, X: Any) -> Floats:
         check_is_fitted(self)
         X = in_fitted_order(self, X)
         features = check_array(_numbers(X), input_name="X", estimator=self, **_FEATURE_CHECKS)
-        validate_data(self, X, reset=False, skip_check_array=True)
+        if not (self.columns_in_ and isinstance(X, pd.DataFrame)):  # Those names were just checked.
+            validate_data(self, X, reset=False, skip_check_array=True)
         return features
 
     def _modalities(self) -> dict[str, NDArray[np.intp]]:

@@ -15,6 +15,7 @@ from nimdtl._features import (
     OuterModel,
     Provenance,
     Representation,
+    Shared,
     chosen_signature,
     column_measures,
     final_step,
@@ -38,6 +39,9 @@ from nimdtl.confounds import adjustments, clinical_categories, fit_adjustments
 from nimdtl.domains import Classification, Domains, Pool, Roles, Task, people_of
 from nimdtl.exceptions import SignatureWarning
 
+# The training rows as read and as represented, and their tasks.
+Training = tuple[Floats, Floats, Domains]
+
 
 class CohortModel(OuterModel, CohortEstimator):
     """Gives each scan a score that rises with the target: a classifier, or a model of hazards."""
@@ -49,20 +53,20 @@ class CohortModel(OuterModel, CohortEstimator):
     _trained_people: TrainedPeople | None = None
     _held_out_log_odds: Floats | None = None
 
-    def _fit_task(self, X: Any, y: Any, people: Any) -> tuple[Floats, Floats, Domains]:
-        """Learn from an adjusted table. Return its features, as read and as represented."""
+    def _fit_task(self, X: Any, y: Any, people: Any, fold: Shared) -> Training:
+        """Learn from an adjusted table."""
         raise NotImplementedError
 
-    def _fit_plain(self, X: Any, y: Any, people: Any, roles: Roles | None = None) -> Self:
+    def _fit_plain(self, X: Any, y: Any, people: Any, fold: Shared, roles: Roles) -> Self:
         self.screen_ = self.norms_ = None
-        roles, known = roles or Roles(), Provenance.of(self.measure)
+        known = Provenance.of(self.measure)
         clinical = [name for name, measure in known.measures.items() if measure == CLINICAL]
         roles = replace(roles, clinical=tuple(clinical))
         steps = adjustments(self, roles, clinical_categories(X, clinical))
         self.adjustments_ = [step for _, step in steps]
         with one_blas_thread():
-            X = fit_adjustments(self.adjustments_, X, y)
-            features, Z, domains = self._fit_task(X, y, people)
+            X = fit_adjustments(self.adjustments_, X, y, fold)
+            features, Z, domains = self._fit_task(X, y, people, fold)
             slope, intercept = self.calibration_
             log_odds = slope * self.scorer_(Z) + intercept
         in_target = domains.target != 0

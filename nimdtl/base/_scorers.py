@@ -7,6 +7,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from nimdtl._solvers.axes import row_dots
 from nimdtl._utils.types import Floats
 
 
@@ -48,26 +49,20 @@ class Kernel:
     def __call__(self, A: Floats, B: Floats) -> Floats:
         if self.columns is not None:
             A, B = A[:, self.columns], B[:, self.columns]
-        left, right = np.einsum("ij,ij->i", A, A), np.einsum("ij,ij->i", B, B)
-        return self.of_products(A @ B.T, left[:, None], right)
+        return self.of_products(A @ B.T, row_dots(A, A)[:, None], row_dots(B, B))
+
+    def weights(self, X: Floats, dual_coef: Floats) -> Floats:
+        """A linear kernel's weights on all columns, from coefficients of the rows of `X`."""
+        used = self.columns is None or np.bincount(self.columns, minlength=X.shape[1]) > 0
+        return np.where(used, dual_coef @ X, 0.0)
 
     def of_products(self, products: Floats, left: Floats, right: Floats) -> Floats:
         """The kernel from inner products, and the squared lengths of their two sides."""
         if self.kind == "linear":
             return products
         if self.kind == "poly":
-            base = self.gamma * products
-            base += 1
-            if self.degree != 3:
-                return base**self.degree
-            # NumPy's general power is many times slower.
-            cube = base * base
-            cube *= base
-            return cube
-        exponent = 2 * self.gamma * products
-        exponent -= self.gamma * left
-        exponent -= self.gamma * right
-        return np.exp(np.minimum(exponent, 0, out=exponent), out=exponent)
+            return (self.gamma * products + 1) ** self.degree
+        return np.exp(-self.gamma * np.maximum(left + right - 2 * products, 0))
 
 
 @dataclass(frozen=True)
@@ -111,7 +106,4 @@ def dual_scorer(kernel: Kernel, X: Floats, dual_coef: Floats, intercept: float) 
     if kernel.kind != "linear":
         used = dual_coef != 0
         return KernelScorer(kernel, X[used], dual_coef[used], float(intercept))
-    columns = slice(None) if kernel.columns is None else kernel.columns
-    coef = np.zeros(X.shape[1])
-    coef[columns] = (dual_coef @ X)[columns]
-    return LinearScorer(coef, float(intercept))
+    return LinearScorer(kernel.weights(X, dual_coef), float(intercept))

@@ -7,9 +7,10 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils import Tags
 
+from nimdtl._features import Shared
 from nimdtl._solvers.cox import RiskSets
 from nimdtl._utils.types import Floats
-from nimdtl.base._model import CohortModel
+from nimdtl.base._model import CohortModel, Training
 from nimdtl.base._scorers import LinearScorer
 from nimdtl.domains import Conversion, Domains, FollowUp, Pool, Task, people_of
 from nimdtl.metrics import CensoredSet
@@ -22,10 +23,6 @@ class Hazard:
     months: Floats
     cumulative: Floats
     last: float
-
-    @classmethod
-    def fit(cls, risk_sets: RiskSets, score: Floats) -> Self:
-        return cls(risk_sets.times, risk_sets.baseline(score), risk_sets.last)
 
     def check(self, months: Any) -> Floats:
         """Refuse months outside the follow-up."""
@@ -112,7 +109,7 @@ class CohortSurvival(CohortModel, ABC):
         """
         return self._fit_outer(X, y, groups)
 
-    def _fit_task(self, X: Any, y: Any, people: Any) -> tuple[Floats, Floats, Domains]:
+    def _fit_task(self, X: Any, y: Any, people: Any, fold: Shared) -> Training:
         follow_up, people = FollowUp.read(y, self.at_risk), people_of(X, people, y)
         follow_up.require_enough(people)
         rows, strata = follow_up.rows, follow_up.strata
@@ -126,7 +123,8 @@ class CohortSurvival(CohortModel, ABC):
         self.calibration_ = (1.0, 0.0)
         score = self.scorer_(Z[rows])
         self._held_out_log_odds = held_out = None if optimism is None else score - optimism
-        self.hazard_ = Hazard.fit(risk_sets, score if held_out is None else held_out)
+        cumulative = risk_sets.baseline(score if held_out is None else held_out)
+        self.hazard_ = Hazard(risk_sets.times, cumulative, risk_sets.last)
         self.at_risk_, self.months_ = follow_up.at_risk, follow_up.usual_months()
         return features, Z, domains
 

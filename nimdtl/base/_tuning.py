@@ -72,6 +72,6 @@ def platt_scaling(scores: Floats, signs: Signs) -> tuple[float, float]:
     smoothing = 1 / (len(scores) / 2 + 2)
     soft = np.where(signs > 0, 1 - smoothing, smoothing)
     design = np.column_stack([(scores - centre) / spread, np.ones(len(scores))])
-    line, _ = fit_small_logistic(design, soft, 1e-12, weight)
+    line = fit_small_logistic(design, soft, 1e-12, weight)
     slope, intercept = line if line[0] > _MIN_SLOPE else (_MIN_SLOPE, 0.0)
     return float(slope / spread), float(intercept - slope * centre / spread)

@@ -91,8 +91,8 @@ def _mkl(method: str, weights: str) -> ModelInfo:
     return _liu(partial(MKLClassifier, method=method), description)
 
 
-def _after_rmltfl(model: Callable[..., Any], **params: Any) -> Callable[[], Any]:
-    return lambda: model(selector=_rmltfl(), **params)
+def _after_rmltfl(model: Callable[..., Any]) -> Callable[[], Any]:
+    return lambda: model(selector=_rmltfl())
 
 
 _RMLTFL = "robust multi-label transfer feature learning (rMLTFL)"
@@ -167,31 +167,9 @@ MODELS = {
         _ot(direction="to_target"),
         f"{_RMLTFL}, then optimal transport of the auxiliary subjects onto the target",
     ),
-    "ot-bagged": _liu(_ot(n_bags=5), f"five bags of {_OT}"),
-    "ot-lpl1-bagged": _liu(
-        _ot(**_LPL1, n_bags=5), f"five bags of {_OT} with the LpL1 class penalty"
-    ),
-    "ot-l1l2-bagged": _liu(
-        _ot(**_L1L2, n_bags=5), f"five bags of {_OT} with the L1L2 class penalty"
-    ),
     "rmltfl-svm": _liu(_after_rmltfl(SVMClassifier), f"{_RMLTFL}, then a linear SVM with C = 1"),
     "rmltfl-logistic": _liu(
         _after_rmltfl(LogisticClassifier), f"{_RMLTFL}, then logistic regression with C = 1"
-    ),
-    "rmltfl-svm-bagged": _liu(
-        _after_rmltfl(SVMClassifier, bagging=True),
-        f"five bags of {_RMLTFL} and a linear SVM with C = 1",
-    ),
-    "rmltfl-logistic-bagged": _liu(
-        _after_rmltfl(LogisticClassifier, bagging=True),
-        f"five bags of {_RMLTFL} and logistic regression with C = 1",
-    ),
-    "svm-bagged": _liu(
-        partial(SVMClassifier, bagging=True), "five bagged linear SVMs with C = 1 on the target"
-    ),
-    "logistic-bagged": _liu(
-        partial(LogisticClassifier, bagging=True),
-        "five bagged logistic regressions with C = 1 on the target",
     ),
     "iw": _liu(IWClassifier, "importance weighting by a logistic domain discriminator"),
     "tca": _liu(TCAClassifier, "transfer component analysis (TCA; Pan et al. 2011)"),
@@ -207,6 +185,16 @@ MODELS = {
     "rmkl": _mkl("rmkl", "weighted by margin and radius (RMKL; Do et al. 2009)"),
     "gram": _mkl("gram", "weighted by the radius-margin ratio (GRAM; Lauriola et al. 2017)"),
 }
+
+
+def _bagged(name: str) -> ModelInfo:
+    bags, one = {"n_bags": 5} if name.startswith("ot-") else {"bagging": True}, MODELS[name]
+    return _liu(lambda: one.build().set_params(**bags), f"five bags of {one.description}")
+
+
+_BAGGED = ("svm", "logistic", "rmltfl-svm", "rmltfl-logistic", "ot-rmltfl", "ot-lpl1", "ot-l1l2")
+_BAGS = {f"{name.removesuffix('-rmltfl')}-bagged": _bagged(name) for name in _BAGGED}
+MODELS |= _BAGS
 
 _CLINICAL = "the clinical columns and confounds"
 # These need more than regions, or have no target, so they are not among `MODEL_NAMES`.
@@ -256,10 +244,7 @@ MODEL_SETS = {
         *("average-mkl", "easymkl", "gram", "rmkl", "pwmk", "cka"),
         *("ot", "ot-rmltfl", "ot-lpl1", "ot-l1l2", "ot-poly", "ot-paper"),
     ),
-    "liu-table4": (
-        *("svm-bagged", "logistic-bagged", "rmltfl-svm-bagged", "rmltfl-logistic-bagged"),
-        *("ot-bagged", "ot-lpl1-bagged", "ot-l1l2-bagged"),
-    ),
+    "liu-table4": tuple(_BAGS),
 }
 
 # The member of each set that its paper proposes.
@@ -347,16 +332,10 @@ def make_model(
     model.set_params(**({} if name == NORMS else task), stages=stages, **params)
     if not modalities and info.task is None:
         return model
-    return RestrictedClassifier(
-        target,
-        stages,
-        params.get("auxiliary"),
-        prior=model.prior,
-        measure=model.measure,
-        estimator=model,
-        modalities=modalities or None,
-        task=info.task,
-    )
+    # The outer model reads the cohort, so the parameters of the task are its own.
+    outer = {key: getattr(model, key) for key in ("target", "stages", "prior", "measure")}
+    outer |= {"auxiliary": params.get("auxiliary"), "modalities": modalities or None}
+    return RestrictedClassifier(estimator=model, task=info.task, **outer)
 
 
 def describe_model(name: str) -> ModelInfo:

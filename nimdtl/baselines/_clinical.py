@@ -181,6 +181,8 @@ class ClinicalClassifier(_Stacked, CohortClassifier):
     ['age', 'brain score']
     """
 
+    _prepares_as_others = False
+
     estimator: Any = None
 
     def _learn(self, X: Floats, domains: Domains) -> tuple[Scorer, Floats]:

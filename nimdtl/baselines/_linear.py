@@ -1,9 +1,9 @@
 """Linear baselines: ridge regression, SVMs, logistic regression and the signature alone."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -232,6 +232,9 @@ class AuxiliaryOnlyClassifier(RidgeBaseline):
 class LinearBaseline(TunedBaseline):
     """A linear classifier of the target's rows."""
 
+    # The classifier at each C, from the rows, their signs, the values of C and the rows' weights.
+    _path: ClassVar[Callable[..., Iterator[LinearScorer]]]
+
     C: float | None = 1.0
     balanced: bool = False
     selector: Any = None
@@ -239,12 +242,6 @@ class LinearBaseline(TunedBaseline):
     @property
     def _separates_level(self) -> bool:
         return self.selector is None
-
-    @abstractmethod
-    def _path(
-        self, X: Floats, signs: Signs, costs: Sequence[float], weights: Floats | None
-    ) -> Iterator[LinearScorer]:
-        """The classifier at each C."""
 
     def _default_grid(self, X: Floats) -> ParamGrid:
         return {"C": cost_grid(X)}
@@ -259,6 +256,12 @@ class LinearBaseline(TunedBaseline):
         weights = balanced_weights(signs) if self.balanced else None
         for scorer in self._path(X[in_target][:, kept], signs, grid["C"], weights):
             yield on_columns(scorer, kept)
+
+
+def svm_path(X: Floats, signs: Signs, costs: Any, weights: Floats | None) -> Iterator[LinearScorer]:
+    """The linear SVM at each C."""
+    fit = fit_svm(X, signs, costs, sample_weight=weights)
+    return map(LinearScorer, fit.dual_coef @ X, fit.intercept.tolist())
 
 
 class SVMClassifier(LinearBaseline):
@@ -303,11 +306,7 @@ class SVMClassifier(LinearBaseline):
     {'C': 1.0}
     """
 
-    def _path(
-        self, X: Floats, signs: Signs, costs: Sequence[float], weights: Floats | None
-    ) -> Iterator[LinearScorer]:
-        fit = fit_svm(X, signs, costs, sample_weight=weights)
-        return map(LinearScorer, fit.dual_coef @ X, fit.intercept.tolist())
+    _path = staticmethod(svm_path)
 
 
 class LogisticClassifier(LinearBaseline):
@@ -352,10 +351,7 @@ class LogisticClassifier(LinearBaseline):
     (1, 10)
     """
 
-    def _path(
-        self, X: Floats, signs: Signs, costs: Sequence[float], weights: Floats | None
-    ) -> Iterator[LinearScorer]:
-        return logistic_path(X, signs, costs, weights)
+    _path = staticmethod(logistic_path)
 
 
 def require_signature(weights: Floats) -> Floats:

@@ -6,9 +6,9 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from nimdtl._features import MIN_CONTROLS
+from nimdtl._features import MIN_CONTROLS, Shared
 from nimdtl._utils.types import Floats
-from nimdtl.base import CohortModel, LinearScorer
+from nimdtl.base import CohortModel, LinearScorer, Training
 from nimdtl.domains import Domains, Normative, Task
 
 
@@ -62,7 +62,7 @@ class NormativeModel(CohortModel):
         """
         return self._fit_outer(pd.DataFrame(X), ["control"] * len(X) if y is None else y, groups)
 
-    def _fit_task(self, X: Any, y: Any, people: Any) -> tuple[Floats, Floats, Domains]:
+    def _fit_task(self, X: Any, y: Any, people: Any, fold: Shared) -> Training:
         features, domains = self._read_task(X, y, people, None, self.stages, None)
         controls = domains.target != 0
         if (n_people := np.unique(domains.person[controls]).size) < MIN_CONTROLS:

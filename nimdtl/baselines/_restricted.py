@@ -55,6 +55,8 @@ class RestrictedClassifier(CohortClassifier):
     [False, False, True, True]
     """
 
+    _prepares_as_others = False
+
     estimator: Any = None
     modalities: Sequence[str] | None = None
     task: int | None = None

@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import combinations_with_replacement
 from math import comb
 from typing import Any
@@ -38,16 +37,9 @@ class _SVMs:
     dual_coef: Floats
     intercept: Floats
 
-    @cached_property
-    def coef(self) -> Floats:
-        """A linear kernel's weights, of shape (SVMs, features)."""
-        coef = np.zeros((len(self.dual_coef), self.rows.shape[1]))
-        coef[:, self.kernel.columns] = (self.dual_coef @ self.rows)[:, self.kernel.columns]
-        return coef
-
     def __call__(self, X: Floats) -> Floats:
         if self.kernel.kind == "linear":
-            return self.coef @ X.T + self.intercept[:, None]
+            return self.kernel.weights(self.rows, self.dual_coef) @ X.T + self.intercept[:, None]
         return self.dual_coef @ self.kernel(self.rows, X) + self.intercept[:, None]
 
     def mixed(self, shares: Floats) -> Scorer:

@@ -246,18 +246,15 @@ class OTTransferClassifier(CohortClassifier):
         varies = np.asarray(X.any(axis=0))
         if self.selector is None:
             return varies
-        if isinstance(self.selector, CohortSelector):
-            selector = clone(self.selector)
-        elif isinstance(self.selector, str) and self.selector in _SELECTORS:
-            selector = _SELECTORS[self.selector](random_state=self.random_state)
-        else:
-            raise ValueError(
-                f"`selector` must be None, one of {list(_SELECTORS)}, or a selector from "
-                f"nimdtl.feature_selection; got {self.selector!r}. Put any other in a Pipeline."
-            )
-        if hasattr(self, "feature_names_in_"):
-            selector.feature_names_in_ = self.feature_names_in_
-        return varies & selector._select(X, domains)
+        selector = self.selector
+        if not isinstance(selector, CohortSelector):
+            if not (isinstance(selector, str) and selector in _SELECTORS):
+                raise ValueError(
+                    f"`selector` must be None, one of {list(_SELECTORS)}, or a selector from "
+                    f"nimdtl.feature_selection; got {selector!r}. Put any other in a Pipeline."
+                )
+            selector = _SELECTORS[selector](random_state=self.random_state)
+        return varies & self._part(selector, np.ones_like(varies))._select(X, domains)
 
     def _costs(self, n_features: int) -> Floats:
         if self.estimator is not None:

@@ -10,7 +10,7 @@ from scipy.special import log_expit, logit, logsumexp
 from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
-from nimdtl._features import fit_with_people, positive_score
+from nimdtl._features import Shared, fit_with_people, positive_score
 from nimdtl._solvers.axes import row_dots
 from nimdtl._solvers.logistic import fit_logistic
 from nimdtl._solvers.support_vectors import balanced_weights
@@ -250,7 +250,7 @@ class UserClassifiers:
             if takes_weights:
                 fitted.fit(X[rows], sides, sample_weight=np.abs(weights[rows]))
             else:
-                fit_with_people(fitted, X[rows], sides, screened=True)
+                fit_with_people(fitted, X[rows], sides, fold=Shared())
             self.scorers.append(EstimatorScorer(fitted))
 
     def __call__(self, X: Floats) -> Floats:

@@ -102,10 +102,10 @@ class StageTransfer(CohortModel):
             axes = Axes.of(cohort, scale * varies)
             # The target's labels take part: a modality may matter to the target alone.
             response = self._stage(domains) + _zscore(domains.target.astype(float))
-            posterior = regress_stage(axes, cohort.X, _zscore(response))
-            squares = (axes.vectors @ posterior.mean) ** 2
-            expected = axes.per_feature(posterior.prior_variance - posterior.variance)
-            offset = _MODALITY_PRIOR_COUNT * posterior.prior_variance.mean()
+            fit = regress_stage(axes, cohort.X, _zscore(response))
+            squares = (axes.vectors @ fit.mean) ** 2
+            expected = Loadings(axes.vectors).per_feature(fit.prior_variance - fit.variance)
+            offset = _MODALITY_PRIOR_COUNT * fit.prior_variance.mean()
             for columns in modalities:
                 ratio = (squares[columns].sum() + offset) / (expected[columns].sum() + offset)
                 scale[columns] *= np.sqrt(ratio)

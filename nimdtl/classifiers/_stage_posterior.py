@@ -55,30 +55,27 @@ class Axes:
     def coordinates(self, X: Floats) -> Floats:
         return (X * self.scale) @ self.vectors
 
-    def per_feature(self, variance: Floats) -> Floats:
-        """The diagonal, over features, of a covariance that is diagonal over the axes."""
-        return self.vectors**2 @ (variance - variance[-1]) + variance[-1]
-
 
 @dataclass(frozen=True)
 class Loadings:
-    """The axes as weights on the features' own z-scores, where uncertainty is reported."""
+    """The axes as weights on features. `total` is each one's squared loadings in all directions."""
 
     vectors: Floats
-    unspanned: Floats
+    total: Floats | float = 1.0
 
     @classmethod
     def of(cls, axes: Axes, representation: Representation) -> "Loadings":
+        """On the features' own z-scores, where uncertainty is reported."""
         vectors = representation.zscore_weights(axes.vectors.T * axes.scale).T
         scale, levels = axes.scale * representation.rescale, representation.levels
         removed = representation.removed * scale**2
         total = scale**2 - 2 * (removed * levels).sum(axis=0)
         total += (removed * representation.removed).sum(axis=1) @ levels**2
-        return cls(vectors, total - (vectors**2).sum(axis=1))
+        return cls(vectors, total)
 
     def per_feature(self, variance: Floats) -> Floats:
-        """The diagonal, over z-scores, of a covariance that is diagonal over the axes."""
-        return self.vectors**2 @ variance + self.unspanned * variance[-1]
+        """The diagonal, over features, of a covariance that is diagonal over the axes."""
+        return self.vectors**2 @ (variance - variance[-1]) + self.total * variance[-1]
 
 
 @dataclass(frozen=True)

@@ -37,7 +37,7 @@ def adapt_to_site(
     table = candidate.table
     # The fold has given its warnings already.
     with recorded_warnings(show=False), candidate.named_in_errors(str(split)):
-        model = candidate.fit(study, split.train, screened=False)
+        model = candidate.fit(study, split.train)
         norms = norms_of(model)
         if norms is None:
             return None

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 
 from nimdtl._features import (
+    Shared,
     classifier_in,
     final_step,
     fit_with_people,
@@ -116,7 +117,9 @@ class Candidate:
             return self.table.columns.to_numpy()
         return np.arange(self.table.shape[1])
 
-    def test(self, study: Study, split: Split, outcome: Outcome) -> dict[str, NDArray[Any]]:
+    def test(
+        self, study: Study, split: Split, outcome: Outcome, fold: Shared
+    ) -> dict[str, NDArray[Any]]:
         """Fit, and predict the test rows, followed by the validation rows.
 
         The result also has the columns that were ``kept``, and the ``training_score`` of the
@@ -124,7 +127,7 @@ class Candidate:
         """
         trained = split.train[study.signs[split.train] != 0]
         with self.named_in_errors(str(split), split.site is not None):
-            model = self.fit(study, split.train)
+            model = self.fit(study, split.train, fold)
             kept = kept_columns(model, self.columns)
             tested = np.concatenate([split.test, split.validation])
             rows = np.concatenate([tested, trained])
@@ -137,7 +140,7 @@ class Candidate:
     def test_scores(self, study: Study, split: Split, run: str) -> Floats:
         """Fit, and score the test rows alone."""
         with self.named_in_errors(f"{split} of {run}", split.site is not None):
-            model = self.fit(study, split.train)
+            model = self.fit(study, split.train, Shared())
             return _checked(positive_score(model, take_rows(self.table, split.test)), split.test)
 
     def refit(self, study: Study) -> Refit:
@@ -145,7 +148,7 @@ class Candidate:
         rows = np.flatnonzero(~study.external)
         with self.named_in_errors("the fit on everyone"):
             ratios = self.role.gives_ratios
-            model = self.fit(study, rows, screened=self.added and not ratios)
+            model = self.fit(study, rows, Shared() if self.added and not ratios else None)
             X, in_target = take_rows(self.table, rows), study.signs[rows] != 0
             effects, others = (
                 region_effects(model, X, in_target, regions=columns) if columns else None
@@ -154,11 +157,13 @@ class Candidate:
             others = None if others is None else others[["weight"]]
             return Refit(model, effects, classifier_in(model).ratios_ if ratios else others)
 
-    def fit(self, study: Study, rows: Rows, *, screened: bool = True) -> Any:
-        """A fold needs no screen or norms of its own, unlike a model that will see new rows."""
-        return fit_with_people(
-            clone(self.model), take_rows(self.table, rows), *study.training(rows), screened=screened
-        )
+    def fit(self, study: Study, rows: Rows, fold: Shared | None = None) -> Any:
+        """A `fold` needs no screen or norms of its own, unlike a model that will see new rows."""
+        X = (fold or Shared()).once(self._rows_of, None, self.table, rows)
+        return fit_with_people(clone(self.model), X, *study.training(rows), fold=fold)
+
+    def _rows_of(self, table: Any, rows: Rows) -> Any:
+        return take_rows(table, rows)
 
     @contextmanager
     def named_in_errors(self, where: str, at_new_site: bool = False) -> Iterator[None]:

@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 from importlib.metadata import version
+from itertools import chain, groupby
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 from zipfile import BadZipFile
@@ -19,6 +20,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from nimdtl._features import Shared
 from nimdtl._utils.files import PathLike, atomic_path
 from nimdtl._utils.parallel import map_jobs
 from nimdtl._utils.types import Floats
@@ -33,6 +35,8 @@ from nimdtl.evaluation._study import Study
 from nimdtl.exceptions import NimdtlWarning
 
 MAX_PERMUTATIONS = 100_000
+# A checkpoint is written only when all the fits that run together have ended.
+_MOST_TOGETHER = 8
 Arrays = Mapping[str, NDArray[Any]]
 
 
@@ -141,16 +145,30 @@ class _Job:
     arguments: tuple[Any, ...]
     about: Any = None
 
-    def run(self) -> tuple[Any, list[Warning]]:
-        """The result, and the warnings, which a worker could not show."""
+
+def _run_together(jobs: list[_Job]) -> list[tuple[Any, list[Warning]]]:
+    """Each job's result, and its warnings, which a worker could not show."""
+    outputs, fold = [], Shared()
+    for job in jobs:
+        shared = [fold] if job.kind == "fold" else []
         with recorded_warnings(show=False) as found:
-            result = self.work(self.candidate, *self.arguments)
-        return result, found
+            outputs.append((job.work(job.candidate, *job.arguments, *shared), found))
+    return outputs
 
 
-def _fold(candidate: Candidate, study: Study, split: Split, outcome: Outcome, number: int) -> Any:
-    output = candidate.test(study, split, outcome)
-    if number >= N_JACKKNIFE_FOLDS:
+def _batches(jobs: list[_Job], n_jobs: int | None) -> list[list[_Job]]:
+    """The jobs in order. A fold's go together, as far as every worker still gets several turns."""
+    size = int(np.clip(len(jobs) // (4 * joblib.effective_n_jobs(n_jobs)), 1, _MOST_TOGETHER))
+    runs = groupby(jobs, lambda job: job.about[0] if job.kind == "fold" else -id(job))
+    alike = [list(run) for _, run in runs]
+    return [run[k : k + size] for run in alike for k in range(0, len(run), size)]
+
+
+def _fold(
+    one: Candidate, study: Study, split: Split, outcome: Outcome, k: int, fold: Shared
+) -> Any:
+    output = one.test(study, split, outcome, fold)
+    if k >= N_JACKKNIFE_FOLDS:
         output["training_score"] = np.empty(0)
     return output
 
@@ -206,10 +224,9 @@ def run_fits(
                 for text in results[position].pop("warnings", []):
                     warnings.warn(str(text), NimdtlWarning, stacklevel=2)
     waiting = [position for position, result in enumerate(results) if result is None]
-    finished = map_jobs(
-        _Job.run, [jobs[k] for k in waiting], n_jobs=n_jobs, progress="Fits" if verbose else None
-    )
-    for position, (result, found) in zip(waiting, finished, strict=True):
+    batches, progress = _batches([jobs[k] for k in waiting], n_jobs), "Fitting" if verbose else None
+    finished = map_jobs(_run_together, batches, n_jobs=n_jobs, progress=progress)
+    for position, (result, found) in zip(waiting, chain.from_iterable(finished), strict=True):
         for warning in found:
             warnings.warn(warning, stacklevel=2)
         results[position] = result

@@ -163,10 +163,6 @@ def penalty_grid(
     return np.array(list(dict.fromkeys(map(tuple, penalties.tolist()))))
 
 
-# If less of a column's sum of squares remains, subtraction would lose too many digits.
-_LEAST_KEPT = 1e-3
-
-
 class MDTFSFolds:
     """Builds the problem of all the rows, or of some of them.
 
@@ -194,19 +190,6 @@ class MDTFSFolds:
         rows = (self.X[members] - self._centre(members)) / np.sqrt(len(self.signs))
         return rows.T @ rows
 
-    def _grams_of(self, kept: Mask) -> Floats:
-        """A fold lacks few rows, so their part is subtracted, with that of the centre's shift."""
-        grams = np.empty_like(self.grams)
-        for gram, whole, members in zip(grams, self.grams, self.signs != 0, strict=True):
-            centre, own = self._centre(members), members & kept
-            shift = np.sqrt(own.sum()) * (self._centre(own) - centre)
-            removed = np.vstack([self.X[members & ~kept] - centre, shift])
-            np.matmul(removed.T / -len(grams), removed, out=gram)
-            gram += whole
-            if (gram.diagonal() < _LEAST_KEPT * whole.diagonal()).any():
-                gram[:] = self._gram(own)
-        return grams
-
     def _graph(self, signs: Signs) -> Floats:
         """XᵀLX, which is each class's scatter times its number of rows."""
         classes = [self.X[signs == side] for side in (-1, 1)]
@@ -217,8 +200,10 @@ class MDTFSFolds:
         """The problem of the given rows; by default, of all."""
         kept = np.zeros(len(self.X), bool)
         kept[slice(None) if rows is None else rows] = True
-        grams, signs = self.grams if kept.all() else self._grams_of(kept), self.signs * kept
-        members, n_domains = signs != 0, len(signs)
+        signs, n_domains = self.signs * kept, len(self.signs)
+        members, grams = signs != 0, self.grams if kept.all() else self.grams.copy()
+        for domain in np.flatnonzero((signs != self.signs).any(axis=1)):
+            grams[domain] = self._gram(members[domain])
         means = signs.sum(axis=1, keepdims=True) / members.sum(axis=1, keepdims=True).clip(1)
         labels = (signs - self.fit_intercept * means) * members
         moment, squares = labels @ self.X, row_dots(labels, labels)

@@ -100,9 +100,7 @@ def classification_metrics(
         if not (predicted | (labels == negative)).all():
             raise ValueError(f"y_pred must hold only the labels {negative!r} and {positive!r}.")
     if y_prob is not None:
-        probability = _scores(y_prob, "y_prob", n_rows)
-        if probability.min() < 0 or probability.max() > 1:
-            raise ValueError("y_prob must hold probabilities, between 0 and 1.")
+        probability = _probabilities(y_prob, "y_prob", n_rows)
     estimates = held_out.estimates(_scores(y_score, "y_score", n_rows), predicted, probability)
     return pd.DataFrame(
         [(estimate.value, *estimate.interval()) for estimate in estimates.values()],
@@ -218,6 +216,13 @@ def _column(values: ArrayLike, name: str, n_rows: int) -> NDArray:
     if (missing := pd.isna(column)).any():
         raise ValueError(f"{name} has no value in row {missing.argmax()}. Leave that row out.")
     return column
+
+
+def _probabilities(values: ArrayLike, name: str, n_rows: int) -> Floats:
+    probability = _scores(values, name, n_rows)
+    if probability.min() < 0 or probability.max() > 1:
+        raise ValueError(f"{name} must hold probabilities, between 0 and 1.")
+    return probability
 
 
 def _scores(values: ArrayLike, name: str, n_rows: int) -> Floats:

@@ -48,6 +48,12 @@ class Estimate:
     # A rate's precision is limited by the number of scans, however stable the repeats are.
     largest_size: float = np.inf
 
+    def plus(self, other: "Estimate", factor: float, scale: float = 1.0) -> "Estimate":
+        """``scale * (self + factor * other)``, for two estimates on the same people."""
+        linear = ("value", "by_fold", "error_by_person")
+        sums = {key: scale * (vars(self)[key] + factor * vars(other)[key]) for key in linear}
+        return Estimate(**sums, n_people=min(self.n_people, other.n_people))
+
     def interval(self, inflation: float = 1.0) -> tuple[float, float]:
         """Wilson's interval at the effective sample size, which is valid near 0 and 1."""
         value = self.value
@@ -74,13 +80,8 @@ def paired_difference(
         # interval of zero width, add two people on whom the models disagree.
         error = np.sqrt(inflation * (abs(difference) + 2 / first.n_people) / first.n_people)
     z = difference / error
-    return (
-        difference,
-        difference - Z_95 * error,
-        difference + Z_95 * error,
-        z,
-        float(2 * ndtr(-abs(z))),
-    )
+    low, high = difference - Z_95 * error, difference + Z_95 * error
+    return difference, low, high, z, float(2 * ndtr(-abs(z)))
 
 
 def midranks(values: Floats, group: NDArray[np.intp]) -> Floats:
@@ -152,13 +153,8 @@ class HeldOutSet:
             replace(self._mean(correct, rows), largest_size=max(rows.sum() / self.n_repeats, 1))
             for rows in (self._everyone, self.positive, ~self.positive)
         )
-        balanced = Estimate(
-            (positives.value + negatives.value) / 2,
-            (positives.by_fold + negatives.by_fold) / 2,
-            (positives.error_by_person + negatives.error_by_person) / 2,
-            min(positives.n_people, negatives.n_people),
-            4 / (1 / positives.largest_size + 1 / negatives.largest_size),
-        )
+        size = 4 / (1 / positives.largest_size + 1 / negatives.largest_size)
+        balanced = replace(positives.plus(negatives, 1, scale=0.5), largest_size=size)
         return dict(zip(METRICS[1:5], (accuracy, balanced, positives, negatives), strict=True))
 
     @property

@@ -18,7 +18,7 @@ from scipy import stats
 
 from nimdtl._utils.types import Floats, Mask
 from nimdtl.domains import check_follow_up
-from nimdtl.metrics._classification import _scores
+from nimdtl.metrics._classification import _probabilities, _scores
 from nimdtl.metrics._estimates import Z_95, Estimate
 
 # Pairs are counted in blocks of so many conversions, which bounds the memory.
@@ -126,17 +126,11 @@ class CensoredSet:
         # The observed share equals Kaplan and Meier's estimate.
         observed = self.mean(converted.astype(float), weight)
         predicted = self.mean(probability, np.ones(len(score)))
-        gap = Estimate(
-            predicted.value - observed.value,
-            predicted.by_fold - observed.by_fold,
-            predicted.error_by_person - observed.error_by_person,
-            observed.n_people,
-        )
         return {
             # How well those who had converted rank above those who had not.
             "auc": self._concordance(score, cases, controls, by_order=False),
             "brier": self.mean((converted - probability) ** 2, weight),
-            "calibration": gap,
+            "calibration": predicted.plus(observed, -1),
         }
 
 
@@ -188,16 +182,12 @@ def survival_metrics(
     check_follow_up(times, flags, [f"Row {row}" for row in rows])
     if not flags.any():
         raise ValueError("Nobody converted, so there is nothing to measure.")
-    people, scores = (
-        CensoredSet(times, flags == 1, rows, rows, 0 * rows),
-        _scores(score, "score", len(rows)),
-    )
+    people = CensoredSet(times, flags == 1, rows, rows, 0 * rows)
+    scores = _scores(score, "score", len(rows))
     c_index = people.c_index(scores)
     found = {"c_index": (c_index.value, *c_index.interval())}
     for month, given in (probabilities or {}).items():
-        probability = _scores(given, "probabilities", len(rows))
-        if probability.min() < 0 or probability.max() > 1:
-            raise ValueError("`probabilities` must lie between 0 and 1.")
+        probability = _probabilities(given, "probabilities", len(rows))
         if not 0 < month <= times.max():
             raise ValueError(f"Month {month:g} is outside the follow-up of {times.max():g} months.")
         for name, one in people.at_month(scores, probability, month).items():

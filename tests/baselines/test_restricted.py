@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from nimdtl import MDTLClassifier, UnlikeTrainingError
+from nimdtl._features import Shared, fit_with_people
 from nimdtl.baselines import make_model
 from nimdtl.datasets import make_cohort
 
@@ -11,9 +12,9 @@ def test_equals_the_model_on_those_columns_alone(name):
     cohort = make_cohort(20, 8, modalities=("gm", "fdg"), missing_fdg=0.1)
     fdg = cohort.X.filter(like="fdg__")
     has_pet = fdg.notna().any(axis=1)
-    expected = (
-        make_model(name, cohort.target)._fit_plain(fdg, cohort.y, None).predict_risk(fdg[has_pet])
-    )
+    expected = fit_with_people(
+        make_model(name, cohort.target), fdg, cohort.y, fold=Shared()
+    ).predict_risk(fdg[has_pet])
     model = make_model(f"{name}@fdg", cohort.target).fit(cohort.X, cohort.y)
     np.testing.assert_allclose(model.predict_risk(cohort.X[has_pet]), expected, atol=1e-6)
     with pytest.raises(UnlikeTrainingError, match="Too few"):

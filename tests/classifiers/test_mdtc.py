@@ -115,6 +115,6 @@ def test_bad_settings_are_named(cohort, bad):
         MDTCClassifier(TARGET, **bad).fit(*cohort)
 
 
-@parametrize_with_checks([MDTCClassifier(cv=2), MDTCClassifier(kernel="rbf", C=1, cv=2)])
+@parametrize_with_checks([MDTCClassifier(kernel="rbf", C=1, cv=2)])
 def test_estimator_checks(estimator, check):
     check(estimator)

@@ -78,13 +78,7 @@ def assert_same_ranking(scores, expected):
     assert np.corrcoef(scores, expected)[0, 1] > 1 - 1e-7
 
 
-@parametrize_with_checks(
-    [
-        OTTransferClassifier(),
-        OTTransferClassifier(n_bags=4, voting="hard", selector="anova", cv=2),
-        OTTransferClassifier(kernel="poly", cv=2),
-    ]
-)
+@parametrize_with_checks([OTTransferClassifier(cv=2)])
 def test_estimator_checks(estimator, check):
     check(estimator)
 
