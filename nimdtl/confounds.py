@@ -410,7 +410,8 @@ class ConfoundRegressor(ColumnAdjuster):
     ----------
     confounds : list of str
         Columns of `X`. Text columns are categories, and so are the codes of a site. A missing
-        value gets no adjustment.
+        value gets no adjustment. A column is refused if it lacks over a fifth of all values, or
+        over half of those of one diagnosis.
     stages : list, optional
         All diagnoses, from healthy to ill, for ``reference="healthiest"``.
     reference : {"all", "healthiest"}, default="all"
@@ -527,7 +528,7 @@ def fit_adjustments(steps: list[ColumnAdjuster], X: Any, y: Any, fold: Shared) -
     codes = [name for step in steps for name in as_names(getattr(step, "categorical", None))]
     X = X.astype({name: "category" for name in codes if name in X}) if codes else X
     for step in steps:
-        X = fold.once(step._learn_and_adjust, (type(step), step.get_params()), X, y)
+        X = fold.once(step._learn_and_adjust, (id(type(step)), step.get_params()), X, y)
     return X
 
 

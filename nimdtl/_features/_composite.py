@@ -1,10 +1,10 @@
 """Fitting, scoring and inspecting a model inside pipelines, searches and decoders."""
 
-import pickle
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import compress
 from numbers import Integral
+from pickle import dumps
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -189,20 +189,21 @@ class Shared:
     """
 
     def __init__(self) -> None:
-        self._taken: dict[Any, tuple[Any, dict[str, Any], Any]] = {}
+        self._taken: list[tuple[Any, ...]] = []
 
     def once(self, step: Any, settings: Any, data: Any, *others: Any) -> Any:
         """``step(data, *others)``, for a method of an estimator that only `settings` tell apart.
 
         If another has taken this step on the same `data`, its result and attributes are reused.
         """
-        key, state = (step.__func__, id(data), pickle.dumps(settings)), vars(step.__self__)
-        if key not in self._taken:
-            before, result = dict(state), step(data, *others)
-            learnt = {k: v for k, v in state.items() if k not in before or before[k] is not v}
-            self._taken[key] = result, learnt, data  # While `data` lives, its id is its own.
-        result, learnt, _ = self._taken[key]
-        state.update(learnt)
+        state = vars(step.__self__)
+        for method, source, theirs, result, learnt in self._taken:
+            if method is step.__func__ and source is data and dumps(theirs) == dumps(settings):
+                state.update(learnt)
+                return result
+        before, result = dict(state), step(data, *others)
+        learnt = {k: v for k, v in state.items() if k not in before or before[k] is not v}
+        self._taken.append((step.__func__, data, settings, result, learnt))
         return result
 
 

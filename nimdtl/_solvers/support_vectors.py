@@ -90,7 +90,7 @@ def fit_svm(
         raise ValueError("An SVM needs finite features and offsets. Standardise the features.")
     shape = costs.shape or targets.shape[:-1]
     n_problems = shape[0] if shape else 1
-    dual_coef, intercept, n_iter, violation = _kernel.solve_svms(
+    solved = _kernel.solve_svms(
         rows,
         precomputed,
         np.multiply(signs, 1 if sample_weight is None else sample_weight, dtype=float),
@@ -100,16 +100,12 @@ def fit_svm(
         _TOLERANCE,
         _STEPS_PER_ROW * n_rows,
     )
-    if not violation.max() <= _ACCEPTED_VIOLATION:
+    fit = SVMFit(*(part.reshape(shape + part.shape[1:]) for part in solved))
+    if not fit.violation.max() <= _ACCEPTED_VIOLATION:
         warnings.warn(
-            f"The SVM stopped {violation.max():.2g} margins before reaching its optimum. "
+            f"The SVM stopped {fit.violation.max():.2g} margins before reaching its optimum. "
             "Standardise the features, or lower `C`.",
             ConvergenceWarning,
             stacklevel=2,
         )
-    return SVMFit(
-        dual_coef.reshape(*shape, n_rows),
-        intercept.reshape(shape),
-        n_iter.reshape(shape),
-        violation.reshape(shape),
-    )
+    return fit

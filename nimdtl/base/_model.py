@@ -132,8 +132,9 @@ class CohortModel(OuterModel, CohortEstimator):
 
     @property
     def _separates_level(self) -> bool:
-        """False for a model that selects regions: the overall level depends on all of them."""
-        return True
+        """False if the model, or one inside it, selects regions: the level depends on them all."""
+        inner = getattr(getattr(self, "estimator", None), "_separates_level", True)
+        return inner and getattr(self, "selector", None) is None
 
     @property
     def logged_(self) -> Mask:

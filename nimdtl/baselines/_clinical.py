@@ -66,10 +66,6 @@ class _Stacked(CohortModel):
     estimator: Any
 
     @property
-    def _separates_level(self) -> bool:
-        return self.estimator is None or self.estimator._separates_level
-
-    @property
     def _is_clinical(self) -> Mask:
         return np.isin(self.measures_, CLINICAL)
 

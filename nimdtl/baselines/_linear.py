@@ -239,10 +239,6 @@ class LinearBaseline(TunedBaseline):
     balanced: bool = False
     selector: Any = None
 
-    @property
-    def _separates_level(self) -> bool:
-        return self.selector is None
-
     def _default_grid(self, X: Floats) -> ParamGrid:
         return {"C": cost_grid(X)}
 

@@ -61,10 +61,6 @@ class RestrictedClassifier(CohortClassifier):
     modalities: Sequence[str] | None = None
     task: int | None = None
 
-    @property
-    def _separates_level(self) -> bool:
-        return self.estimator is None or self.estimator._separates_level
-
     def _kept_columns(self) -> Mask:
         found = self._modalities()
         kept = np.full(self.n_features_in_, self.modalities is None)

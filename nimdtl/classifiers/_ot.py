@@ -88,7 +88,7 @@ class OTTransferClassifier(CohortClassifier):
         The weight of `penalty`.
     class_cost : float, optional
         The extra cost of moving onto the other class, in median squared distances. None
-        tunes it.
+        averages over 0.25 and 1. ``"lpl1"`` does nothing once this has separated the classes.
     mapping : {"gaussian", "linear", "entropic", "nearest"}, optional
         How subjects move. ``"gaussian"`` matches the domains' means, spreads and correlations.
         The others follow a plan between subjects: by a ridge regression of its displacements, as
@@ -96,10 +96,11 @@ class OTTransferClassifier(CohortClassifier):
         ``"gaussian"``, or ``"linear"`` if `reg`, `penalty` or `class_cost` is given.
     strength : float, optional
         The fraction of the displacement that is applied, from 0 to 1. By default it is 1 for the
-        Gaussian map, and tuned for the others.
+        Gaussian map. The others average over 0, 0.5 and 1, with priors of 0.5, 0.3 and 0.2.
     auxiliary_weight : float, optional
         An auxiliary subject's weight in the classifier, where a target subject's is 1. None
-        averages over 0, 1 and -1, which swaps the auxiliary classes.
+        averages over 0, 1 and -1, which swaps the auxiliary classes; their priors are 0.7, 0.2
+        and 0.1.
     direction : {"to_auxiliary", "to_target"}, default="to_auxiliary"
         ``"to_target"`` is the usual one: the auxiliary subjects move, and new ones do not.
     kernel : {"linear", "poly", "rbf"}, default="linear"
@@ -107,7 +108,8 @@ class OTTransferClassifier(CohortClassifier):
     degree : int, default=3
         Of the polynomial kernel.
     C : float, optional
-        The logistic regression's inverse penalty. None tunes it.
+        The logistic regression's inverse penalty. None averages over 1 and 6, divided by the
+        number of features for the linear kernel, and by `degree` for the polynomial one.
     estimator : scikit-learn classifier, optional
         Replaces the logistic regression.
     n_bags : int, default=1

@@ -181,14 +181,17 @@ class MDTFSFolds:
         self, X: Floats, signs: Signs, fit_intercept: bool = True, manifold: bool = False
     ) -> None:
         self.X, self.signs, self.fit_intercept, self.manifold = X, signs, fit_intercept, manifold
-        self.grams = np.array([self._gram(sign != 0) for sign in signs])
+        self.grams = np.empty((len(signs), X.shape[1], X.shape[1]))
+        self._renew(self.grams, signs != 0, range(len(signs)))
 
     def _centre(self, members: Mask) -> Floats:
         return members @ self.X / max(members.sum(), 1) * self.fit_intercept
 
-    def _gram(self, members: Mask) -> Floats:
-        rows = (self.X[members] - self._centre(members)) / np.sqrt(len(self.signs))
-        return rows.T @ rows
+    def _renew(self, grams: Floats, members: Mask, domains: Any) -> None:
+        """Write these domains' XᵀX in place: with many features, a copy would take as long."""
+        for domain in domains:
+            rows = (self.X[members[domain]] - self._centre(members[domain])) / len(grams) ** 0.5
+            np.matmul(rows.T, rows, out=grams[domain])
 
     def _graph(self, signs: Signs) -> Floats:
         """XᵀLX, which is each class's scatter times its number of rows."""
@@ -202,8 +205,7 @@ class MDTFSFolds:
         kept[slice(None) if rows is None else rows] = True
         signs, n_domains = self.signs * kept, len(self.signs)
         members, grams = signs != 0, self.grams if kept.all() else self.grams.copy()
-        for domain in np.flatnonzero((signs != self.signs).any(axis=1)):
-            grams[domain] = self._gram(members[domain])
+        self._renew(grams, members, np.flatnonzero((signs != self.signs).any(axis=1)))
         means = signs.sum(axis=1, keepdims=True) / members.sum(axis=1, keepdims=True).clip(1)
         labels = (signs - self.fit_intercept * means) * members
         moment, squares = labels @ self.X, row_dots(labels, labels)
@@ -256,7 +258,9 @@ class MDTFSSelector(CohortSelector):
         Laplacian of the graph that joins rows of the same class. None tunes it.
     grid : {"default", "paper"}, default="default"
         The default keeps the fewest features whose AUC is within noise of the best. ``"paper"``
-        tries ten values of each penalty, and keeps the best.
+        tries ten values of each penalty, and keeps the best: 0.001 to 1 times the mean diagonal of
+        XᵀX over the number of domains for `alpha_similarity`, and for the sparse ones 0.002 to 0.4
+        times the value at which each alone selects nothing.
     cv : int, default=5
         Inner folds, by person.
     random_state : int, default=0

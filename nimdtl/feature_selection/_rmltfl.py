@@ -291,6 +291,7 @@ class RMLTFLSelector(ScopedSelector):
     drop_tasks : {"outlying", "zero", None}, default="outlying"
         ``"outlying"`` drops a task that cannot be learnt from its own subjects, and one whose
         column of Q is larger than the target's unless its labels clearly agree with the target's.
+        Both tests are one-sided, at about 1%.
         ``"zero"``, the paper's rule, drops those whose column of Q is zero. None keeps all.
     per_modality : bool, default=False
         Fits each modality by itself.
@@ -304,7 +305,9 @@ class RMLTFLSelector(ScopedSelector):
         The duality gap at which to stop, as a share of the objective.
     grid : {"default", "paper"}, default="default"
         The default tries 20 triples, and keeps the most features whose AUC is within noise of
-        the best. ``"paper"`` tries ten values of each penalty, and keeps the best.
+        the best. ``"paper"`` tries ten values of each penalty, and keeps the best. As shares of the
+        values that empty P and Q, `alpha_features` runs from 0.5 to 0.1 (``"paper"``: 0.7 to 0.02)
+        and `alpha_tasks` from 0.9 to 0.7 (1 to 0.55). `alpha_similarity` is 0 or 0.5 (up to 3).
     cv : int, default=5
         Inner folds, by person.
     random_state : int, default=0

@@ -1,7 +1,7 @@
 """Measures of two classes on held-out people, for a paper and for a clinic."""
 
 from collections.abc import Hashable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -102,11 +102,7 @@ def classification_metrics(
     if y_prob is not None:
         probability = _probabilities(y_prob, "y_prob", n_rows)
     estimates = held_out.estimates(_scores(y_score, "y_score", n_rows), predicted, probability)
-    return pd.DataFrame(
-        [(estimate.value, *estimate.interval()) for estimate in estimates.values()],
-        index=pd.Index(list(estimates), name="metric"),
-        columns=["estimate", "low", "high"],
-    )
+    return _table({name: (one.value, *one.interval()) for name, one in estimates.items()})
 
 
 def delong_test(
@@ -216,6 +212,11 @@ def _column(values: ArrayLike, name: str, n_rows: int) -> NDArray:
     if (missing := pd.isna(column)).any():
         raise ValueError(f"{name} has no value in row {missing.argmax()}. Leave that row out.")
     return column
+
+
+def _table(found: dict[str, Any]) -> pd.DataFrame:
+    columns = ["estimate", "low", "high"]
+    return pd.DataFrame(list(found.values()), pd.Index(list(found), name="metric"), columns)
 
 
 def _probabilities(values: ArrayLike, name: str, n_rows: int) -> Floats:

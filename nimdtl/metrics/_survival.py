@@ -18,7 +18,7 @@ from scipy import stats
 
 from nimdtl._utils.types import Floats, Mask
 from nimdtl.domains import check_follow_up
-from nimdtl.metrics._classification import _probabilities, _scores
+from nimdtl.metrics._classification import _probabilities, _scores, _table
 from nimdtl.metrics._estimates import Z_95, Estimate
 
 # Pairs are counted in blocks of so many conversions, which bounds the memory.
@@ -192,5 +192,4 @@ def survival_metrics(
             raise ValueError(f"Month {month:g} is outside the follow-up of {times.max():g} months.")
         for name, one in people.at_month(scores, probability, month).items():
             found[f"{name}_{month:g}"] = (one.value, *interval_of(name, one))
-    table = pd.DataFrame.from_dict(found, orient="index", columns=["estimate", "low", "high"])
-    return table.rename_axis("metric")
+    return _table(found)

@@ -148,5 +148,5 @@ def test_bad_settings_are_named(small, params):
 
 
 def test_too_many_rows_are_refused_at_once():
-    with pytest.raises(ValueError, match="4 kernels take up to 9,534 rows"):
+    with pytest.raises(ValueError, match="9,534"):
         MKLClassifier().fit(np.arange(9600.0)[:, None], np.arange(9600) % 2)

@@ -15,7 +15,9 @@ STUDY = make_cohort((10, 40, 40, 10), 80, scenario="noise")
 @pytest.mark.parametrize("name", MODEL_NAMES)
 def test_noise_stays_at_chance(name):
     model = make_model(name, STUDY.target)
-    model.set_params(**{key: 2 for key in model.get_params() if key.endswith("cv")})
+    counts = ("cv", "union_folds", "n_bags")
+    folds = [k for k, n in model.get_params().items() if k.endswith(counts) and (n or 0) > 2]
+    model.set_params(**dict.fromkeys(folds, 2))
     X, y, aucs, risks = STUDY.X, STUDY.y, [], []
     for train, test in TargetKFold(STUDY.target, 2).split(X, y):
         risk = model.fit(X.iloc[train], y.iloc[train]).predict_risk(X.iloc[test])

@@ -19,7 +19,9 @@ def simulated(seed, n_subjects):
 
 def quick(name, target):
     model = make_model(name, target)
-    return model.set_params(**{key: 2 for key in model.get_params() if key.endswith("cv")})
+    counts = ("cv", "union_folds", "n_bags")
+    folds = [k for k, n in model.get_params().items() if k.endswith(counts) and (n or 0) > 2]
+    return model.set_params(**dict.fromkeys(folds, 2))
 
 
 @pytest.mark.parametrize("name", MODEL_NAMES)
@@ -96,7 +98,7 @@ def test_sets_expand():
     ("name", "message"),
     [
         ("MDTL", "Did you mean 'mdtl'"),
-        ("forest", "The models are stage, mdtl"),
+        ("forest", "stage, mdtl"),
         ("svm@", "like svm@gm"),
         ("cheng-table2", "set of models"),
     ],

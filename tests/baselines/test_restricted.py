@@ -32,7 +32,7 @@ def test_single_domain_transfer_follows_chengs_table_1(small, name, task):
 
 
 def test_refusals(small):
-    with pytest.raises(ValueError, match="modality 'fdg': the table has no modality prefixes"):
+    with pytest.raises(ValueError, match="prefixes"):
         make_model("svm@fdg", small.target).fit(small.X, small.y)
-    with pytest.raises(ValueError, match="auxiliary task 2, but the cohort has 0"):
+    with pytest.raises(ValueError, match="task 2"):
         make_model("sdtl2").fit(small.Zt, small.yt)

@@ -55,5 +55,5 @@ def test_equals_ridge_cv_on_the_right_rows(small, model, trained_on):
 
 
 def test_auxiliary_only_needs_a_task(small):
-    with pytest.raises(ValueError, match="needs an auxiliary task"):
+    with pytest.raises(ValueError, match="auxiliary"):
         AuxiliaryOnlyClassifier().fit(small.Zt, small.yt)

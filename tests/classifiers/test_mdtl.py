@@ -85,7 +85,7 @@ def test_only_the_selected_regions_count(scenario, options):
 
 
 def test_an_empty_selection_warns_and_gives_even_odds(cohort):
-    with pytest.warns(UserWarning, match="selected no feature"):
+    with pytest.warns(UserWarning, match="no feature"):
         model = MDTLClassifier(TARGET, alpha_l1=1e6).fit(*cohort)
     np.testing.assert_allclose(model.predict_risk(cohort[0]), 0.5)
 

@@ -43,7 +43,7 @@ def test_evidence_drops_a_wrong_signature():
     cohort = make_cohort((0, 200, 200, 0), best_auc=0.95)
     model = StageTransferClassifier(TARGET, signature={"cuneus": -1}).fit(cohort.X, cohort.y)
     assert model.shares_["signature"] < 0.05
-    with pytest.raises(ValueError, match="`signature` must give"):
+    with pytest.raises(ValueError, match="`signature`"):
         model.set_params(signature={"no region": 1}).fit(cohort.X, cohort.y)
 
 

@@ -9,7 +9,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from nimdtl import StageTransferClassifier
 from nimdtl._solvers.axes import Scatter
 from nimdtl.classifiers import _stage_posterior as stage_posterior
-from nimdtl.classifiers._stage_posterior import NOISE, Axes, Family, Posteriors, Prior
+from nimdtl.classifiers._stage_posterior import NOISE, Axes, Family, Loadings, Posteriors, Prior
 from nimdtl.datasets import make_cohort
 from nimdtl.model_selection import target_scorer
 
@@ -53,7 +53,7 @@ def test_posteriors_equal_the_textbook_ones(seed, n, p):
         coef, covariance = posterior(X, labels, noise)
         weight = np.eye(NOISE.size)[k]
         np.testing.assert_allclose(V @ grid.weighted_coef(weight), coef, atol=1e-7)
-        variances = grid.coef_variance(axes, weight, grid.weighted_coef(weight))
+        variances = grid.coef_variance(Loadings(V), weight, grid.weighted_coef(weight))
         np.testing.assert_allclose(variances, np.diag(covariance), atol=1e-7)
         without_first = posterior(X[1:], labels[1:], noise)[0]
         assert left_out[k, 0] == pytest.approx(X[0] @ without_first, abs=1e-7)

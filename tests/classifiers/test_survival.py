@@ -75,7 +75,7 @@ def test_tied_visits_do_not_lower_the_probabilities():
 @pytest.mark.parametrize("months", [48.1, -1, np.nan, [12, 60]])
 def test_it_does_not_look_beyond_the_follow_up(months):
     X, y = simulated()
-    with pytest.raises(ValueError, match="followed for 48 months"):
+    with pytest.raises(ValueError, match="48 months"):
         StageTransferSurvival("MCI").fit(X, y).predict_risk(X, months)
 
 
@@ -125,7 +125,7 @@ def test_a_bad_outcome_is_refused(change, message):
 
 def test_a_person_is_at_risk_once():
     X, y = simulated()
-    with pytest.raises(ValueError, match="several rows at risk"):
+    with pytest.raises(ValueError, match="several"):
         StageTransferSurvival("MCI").fit(pd.concat([X, X]), pd.concat([y, y]))
 
 

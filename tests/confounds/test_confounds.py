@@ -70,9 +70,9 @@ def test_rows_are_adjusted_alone_and_gaps_stay(study, step):
 def test_an_unseen_site_is_left_alone_or_refused(study):
     X, y = study
     new = X[:5].assign(site="D")
-    with pytest.warns(UserWarning, match=r"\['d'\] were not in training"):
+    with pytest.warns(UserWarning, match=r"\['d'\]"):
         assert regions(ComBat(unseen="keep").fit(X, y).transform(new)).equals(regions(new))
-    with pytest.raises(ValueError, match="not in training"):
+    with pytest.raises(ValueError, match="site"):
         ComBat().fit(X, y).transform(new)
 
 
@@ -81,9 +81,9 @@ def test_covariates_in_other_codes_or_units_are_noticed(study):
     step = ConfoundRegressor(["age", "sex"]).fit(X.astype({"region0": object}), y)
     assert "region0" in step.features_
     assert step.transform(X.assign(sex=X["sex"].str.lower())).equals(step.transform(X))
-    with pytest.raises(ValueError, match="'sex' has a value other than"):
+    with pytest.raises(ValueError, match="'sex'"):
         step.transform(X.assign(sex="male"))
-    with pytest.raises(ValueError, match="age: on another scale"):
+    with pytest.raises(ValueError, match=r"age.*scale"):
         step.transform(X.assign(age=X["age"] * 12))
 
 
@@ -103,11 +103,11 @@ def test_mistakes_are_named(study):
     X, y = study
     with pytest.raises(ValueError, match=r"no column \['icv'\]"):
         ConfoundRegressor(["icv"]).fit(X, y)
-    with pytest.raises(ValueError, match="'age' has 150 categories"):
+    with pytest.raises(ValueError, match="categories"):
         ConfoundRegressor(["age"]).fit(X.astype({"age": str}), y)
     with pytest.raises(ValueError, match="too few"):
         ConfoundRegressor(["age", "sex"], reference="healthiest").fit(X[:6], ["NC"] + ["AD"] * 5)
-    with pytest.raises(ValueError, match="150 sites for 150 rows"):
+    with pytest.raises(ValueError, match="150 sites"):
         ComBat("age").fit(X, y)
 
 

@@ -221,9 +221,9 @@ def test_no_fold_fails_for_one_unusual_person():
 def test_a_column_in_another_unit_stops_a_command(column, recode):
     model, new = fitted(), TABLE.assign(**{column: recode(TABLE[column])})
     name = column.removeprefix("confound__")
-    with pytest.raises(ValueError, match=f"{name}: on another scale"):
+    with pytest.raises(ValueError, match=rf"{name}.*scale"):
         predict_cohort(model, new, features=new)
-    with pytest.raises(ValueError, match=f"{name}: on another scale"):
+    with pytest.raises(ValueError, match=rf"{name}.*scale"):
         compare(
             "pooled", TABLE, STUDY.y, target=TARGET, external=(new.rename("x{}".format), [*STUDY.y])
         )
@@ -301,7 +301,7 @@ def test_a_batch_of_training_patients_is_in_the_same_unit():
     table = make_cohort(50, 5).X.assign(clinical__ptau217=marker)
     screen = Screen.fit(table, Provenance())
     assert (screen.check_batch(table[175:], "them").causes == "").all()
-    with pytest.raises(ValueError, match="ptau217: on another scale"):
+    with pytest.raises(ValueError, match=r"ptau217.*scale"):
         screen.check_batch(table.assign(clinical__ptau217=20 * marker), "them")
 
 

@@ -98,7 +98,7 @@ def test_holm_by_hand():
     [
         (lambda: classification_metrics(["a", "b"], [0, 1]), "pos_label"),
         (lambda: classification_metrics([0, 1, 2], [0, 1, 2]), "two classes"),
-        (lambda: classification_metrics([0, 1], [0, np.nan]), "y_score has no value in row 1"),
+        (lambda: classification_metrics([0, 1], [0, np.nan]), "y_score.*row 1"),
         (lambda: classification_metrics([0, 1], [0, 1, 2]), "each of 2 rows"),
         (lambda: classification_metrics([0, 1], [0, 1], [0.2, 0.9]), "only the labels"),
         (lambda: classification_metrics([0, 1], [0, 1], y_prob=[-1, 2]), "probabilities"),

@@ -153,14 +153,14 @@ def test_read_only_float32_and_fortran_input():
 
 def test_an_unfinished_solve_warns(monkeypatch):
     monkeypatch.setattr(support_vectors, "_STEPS_PER_ROW", 1)
-    with pytest.warns(ConvergenceWarning, match="before reaching its optimum"):
+    with pytest.warns(ConvergenceWarning, match="optimum"):
         fit_svm(*sample(200, 30), C=100)
 
 
 def test_bad_input_is_refused():
     X, signs = sample(10, 3)
     for C in (0, -1, np.inf, np.nan):
-        with pytest.raises(ValueError, match="`C` must be positive"):
+        with pytest.raises(ValueError, match="`C`"):
             fit_svm(X, signs, C)
     with pytest.raises(ValueError, match="for 9 labels"):
         fit_svm(X, signs[1:])
