@@ -1,6 +1,7 @@
 """The decoders: of two classes, and of the time to conversion."""
 
-from inspect import getdoc
+import re
+from inspect import getdoc, signature
 from typing import Any, TypeVar
 
 from numpy.typing import NDArray
@@ -237,9 +238,10 @@ Documented = TypeVar("Documented", bound=Decoder)
 def _documented(decoder: type[Documented]) -> type[Documented]:
     """Complete a decoder's docstring with its classifier's parameters."""
     classifier: Any = decoder._model
-    text = getdoc(classifier) or ""
+    text = (getdoc(classifier) or "").partition("Parameters\n----------\n")[2].partition("\n\n")[0]
+    entries = {entry.split()[0]: entry for entry in re.split(r"\n(?=\w)", text)}
     decoder.__doc__ = (decoder.__doc__ or "") + _SECTIONS.format(
-        parameters=text.partition("Parameters\n----------\n")[2].partition("\nmeasure :")[0],
+        parameters="\n".join(entries[n] for n in signature(decoder).parameters if n in entries),
         classifier=classifier.__name__,
         decoder=decoder.__name__,
     )

@@ -47,9 +47,9 @@ def run(cohort, tmp_path, monkeypatch):
     """Compare with a checkpoint. Gives the result, and how many folds and shuffles were run."""
     map_jobs, counts = _jobs.map_jobs, []
 
-    def counting(worker, jobs, **settings):
-        counts.append(sum(job.kind != "refit" for job in jobs))
-        return map_jobs(worker, jobs, **settings)
+    def counting(worker, batches, **settings):
+        counts.append(sum(job.kind != "refit" for jobs in batches for job in jobs))
+        return map_jobs(worker, batches, **settings)
 
     def compare_and_count(**changes):
         arguments = {"models": [GaussianNB()], "X": cohort.X, "y": cohort.y, "target": TARGET}
