@@ -37,7 +37,7 @@ FAMILIES = (
 def beside_logistic_regression() -> None:
     print_header("Default fits, tuning included")
     for name, modalities, target in [
-        ("stage", ("gm", "fdg"), 4),
+        ("stage", ("gm", "fdg"), 10),
         ("mdtl", "gm", 0.1),
         ("ot", "gm", 1),
     ]:
