@@ -8,6 +8,7 @@ shrunk: to zero where they are no larger than noise, and hardly at all where the
 
 import warnings
 from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import wraps
 from typing import Any, Self
 
@@ -26,6 +27,7 @@ from nimdtl._features import (
     OuterModel,
     Screen,
     Screened,
+    Shared,
     Standardizer,
     columns_named,
     final_step,
@@ -161,6 +163,10 @@ class ColumnAdjuster(Screened, TransformerMixin, BaseEstimator):
     def _learn(self, X: Any, y: Any) -> None:
         raise NotImplementedError
 
+    def _learn_and_adjust(self, X: Any, y: Any) -> pd.DataFrame:
+        self._learn(X, y)
+        return self._transform(X)
+
     def _start_fit(self, X: Any, used: list[Any], kept: list[Any]) -> Floats:
         """Note the columns; `used` ones are dropped from the output, and `kept` ones passed on."""
         present = X.columns.tolist() if isinstance(X, pd.DataFrame) else []
@@ -172,24 +178,18 @@ class ColumnAdjuster(Screened, TransformerMixin, BaseEstimator):
         validate_data(self, X, skip_check_array=True)
         self.screen_ = None
         X = pd.DataFrame(X).infer_objects()
-        dtypes = zip(X.columns.tolist(), X.dtypes.tolist(), strict=True)
-        numeric = [name for name, dtype in dtypes if dtype.kind in "fiu"]
+        columns = dict(zip(X.columns.tolist(), X.dtypes.tolist(), strict=True))
+        numeric = [name for name, dtype in columns.items() if dtype.kind in "fiu"]
         # A clinical feature that is also a confound is not adjusted: it would become constant.
         named = set(map(_study_name, used + kept))
         spared = [n for n in numeric if modality_of(n) == CLINICAL and _study_name(n) in named]
         keep = getattr(self, "keep", None)
         if keep is not None:
             spared += [*keep, *(name for name in numeric if modality_of(name) == CLINICAL)]
-        untouched = {
-            *used,
-            *kept,
-            *spared,
-            *(n for n in numeric if modality_of(n) in (CONFOUND, SITE)),
-        }
+        nuisance = [name for name in numeric if modality_of(name) in (CONFOUND, SITE)]
+        untouched = {*used, *kept, *spared, *nuisance}
         self.features_ = [name for name in numeric if name not in untouched]
-        self.columns_out_ = [
-            name for name in X.columns.tolist() if name not in used or name in spared
-        ]
+        self.columns_out_ = [name for name in columns if name not in used or name in spared]
         return take_columns(X, self.features_).to_numpy(float, na_value=np.nan)
 
     def _adjust(self, values: Floats, table: pd.DataFrame) -> Floats:
@@ -294,6 +294,7 @@ def _site_posterior(count: Floats, mean: Floats, squares: Floats) -> tuple[Float
     return shift, variance
 
 
+@dataclass(eq=False, repr=False)
 class ComBat(ColumnAdjuster):
     """Remove each site's shift and scale from the numeric columns, and drop the site column.
 
@@ -330,13 +331,10 @@ class ComBat(ColumnAdjuster):
     [4.15, 4.85, 4.15, 4.85]
     """
 
-    def __init__(
-        self, site: str = "site", covariates: Any = None, unseen: str = "error", keep: Any = None
-    ) -> None:
-        self.keep = keep
-        self.site = site
-        self.covariates = covariates
-        self.unseen = unseen
+    site: str = "site"
+    covariates: Any = None
+    unseen: str = "error"
+    keep: Any = None
 
     def _learn(self, X: Any, y: Any) -> None:
         check_choice("unseen", self.unseen, ("error", "keep"))
@@ -404,6 +402,7 @@ class ComBat(ColumnAdjuster):
 _ROWS_PER_COEFFICIENT = 2
 
 
+@dataclass(eq=False, repr=False)
 class ConfoundRegressor(ColumnAdjuster):
     """Subtract the confounds' linear effect from every other numeric column, and drop them.
 
@@ -411,7 +410,8 @@ class ConfoundRegressor(ColumnAdjuster):
     ----------
     confounds : list of str
         Columns of `X`. Text columns are categories, and so are the codes of a site. A missing
-        value gets no adjustment.
+        value gets no adjustment. A column is refused if it lacks over a fifth of all values, or
+        over half of those of one diagnosis.
     stages : list, optional
         All diagnoses, from healthy to ill, for ``reference="healthiest"``.
     reference : {"all", "healthiest"}, default="all"
@@ -436,13 +436,10 @@ class ConfoundRegressor(ColumnAdjuster):
     [3.88, 3.88, 3.88, 3.88, 3.08]
     """
 
-    def __init__(
-        self, confounds: Any, stages: Any = None, reference: str = "all", keep: Any = None
-    ) -> None:
-        self.keep = keep
-        self.confounds = confounds
-        self.stages = stages
-        self.reference = reference
+    confounds: Any
+    stages: Any = None
+    reference: str = "all"
+    keep: Any = None
 
     def _learn(self, X: Any, y: Any) -> None:
         check_choice("reference", self.reference, ("all", "healthiest"))
@@ -471,6 +468,7 @@ class ConfoundRegressor(ColumnAdjuster):
         return values - np.einsum("ik,kj->ij", self.coding_(table), self.coef_)
 
 
+@dataclass(eq=False, repr=False)
 class CategoryCoder(ColumnAdjuster):
     """Replace each of these columns by one of 0 and 1 for each of its categories but the first.
 
@@ -478,9 +476,8 @@ class CategoryCoder(ColumnAdjuster):
     become clinical features too, as numbers or as categories.
     """
 
-    def __init__(self, categorical: Any, covariates: Any = None) -> None:
-        self.categorical = categorical
-        self.covariates = covariates
+    categorical: Any
+    covariates: Any = None
 
     def _learn(self, X: Any, y: Any) -> None:
         names, covariates = as_names(self.categorical), as_names(self.covariates)
@@ -525,14 +522,13 @@ def adjustments(estimator: Any, roles: Roles, categorical: Any) -> list[tuple[st
     return steps
 
 
-def fit_adjustments(steps: list[ColumnAdjuster], X: Any, y: Any) -> Any:
+def fit_adjustments(steps: list[ColumnAdjuster], X: Any, y: Any, fold: Shared) -> Any:
     """Fit each step on screened rows, and return the adjusted table."""
     # Codes are no quantities, so the steps before their coding must pass them by.
     codes = [name for step in steps for name in as_names(getattr(step, "categorical", None))]
     X = X.astype({name: "category" for name in codes if name in X}) if codes else X
     for step in steps:
-        step._learn(X, y)
-        X = step._transform(X)
+        X = fold.once(step._learn_and_adjust, (id(type(step)), step.get_params()), X, y)
     return X
 
 
@@ -540,7 +536,7 @@ def clinical_categories(table: Any, clinical: Iterable[Any]) -> list[Any]:
     """Those of a table's clinical columns, named or prefixed, that are not numbers."""
     if not isinstance(table, pd.DataFrame):
         return []
-    names = Roles(clinical=tuple(clinical)).over(table).clinical
+    names = Roles(clinical=tuple(clinical)).over(table.columns.tolist()).clinical
     return [name for name in names if "=" not in str(name) and is_category(name, table[name])]
 
 
@@ -581,17 +577,17 @@ class AdjustedPipeline(OuterModel, Pipeline):
         )
 
     def _fit_plain(
-        self, X: Any, y: Any, people: Any, roles: Roles | None = None, **params: Any
+        self, X: Any, y: Any, people: Any, fold: Shared, roles: Roles, **params: Any
     ) -> Self:
         self.screen_ = self.norms_ = None
-        if not require_all_or_none(self, roles or Roles()):
+        if not require_all_or_none(self, roles):
             raise ValueError("Name the cohort's confounds and site in `adjusted` too.")
         *steps, last = (step for _, step in self.steps)
-        X = fit_adjustments(steps, X, y)
+        X = fit_adjustments(steps, X, y, fold)
         if params:
             last.fit(X, y, **params)
         else:
-            fit_with_people(last, X, y, people, screened=True)
+            fit_with_people(last, X, y, people, fold=fold)
         return self
 
     @property

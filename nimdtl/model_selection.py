@@ -219,6 +219,7 @@ def _target_of(estimator: Any) -> Contrast:
     return target
 
 
+@dataclass(eq=False, repr=False)
 class TargetAdapter(ClassifierMixin, BaseEstimator):
     """Holds the subjects outside the target, and adds them to those that `fit` is given.
 
@@ -253,19 +254,11 @@ class TargetAdapter(ClassifierMixin, BaseEstimator):
 
     __metadata_request__fit: ClassVar = {"groups": True}
 
-    def __init__(
-        self,
-        estimator: Any,
-        X_auxiliary: Any,
-        y_auxiliary: Any,
-        auxiliary_groups: Any = None,
-        target_groups: Any = None,
-    ) -> None:
-        self.estimator = estimator
-        self.X_auxiliary = X_auxiliary
-        self.y_auxiliary = y_auxiliary
-        self.auxiliary_groups = auxiliary_groups
-        self.target_groups = target_groups
+    estimator: Any
+    X_auxiliary: Any
+    y_auxiliary: Any
+    auxiliary_groups: Any = None
+    target_groups: Any = None
 
     @classmethod
     def split(
@@ -424,6 +417,7 @@ class TargetAdapter(ClassifierMixin, BaseEstimator):
         return self.classes_[second.astype(int)]
 
 
+@dataclass(eq=False, repr=False)
 class TargetRowsClassifier(ClassifierMixin, BaseEstimator):
     """Takes the whole cohort, and trains `estimator` on the target's rows, labelled 0 and 1.
 
@@ -432,10 +426,9 @@ class TargetRowsClassifier(ClassifierMixin, BaseEstimator):
 
     __metadata_request__fit: ClassVar = {"groups": True}
 
-    def __init__(self, estimator: Any, target: Any = None, impute: bool = False) -> None:
-        self.estimator = estimator
-        self.target = target
-        self.impute = impute
+    estimator: Any
+    target: Any = None
+    impute: bool = False
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         self.target_ = resolve_target(y, self.target and Contrast.parse(self.target))
@@ -443,9 +436,6 @@ class TargetRowsClassifier(ClassifierMixin, BaseEstimator):
         rows = np.flatnonzero(signs)
         X, ill = take_rows(X, rows), (signs[rows] > 0).astype(int)
         validate_data(self, X, skip_check_array=True)
-        self.takes_array_ = all(map(_ignores_column_names, parts_of(self.estimator))) and (
-            not isinstance(X, pd.DataFrame) or all(kind.kind == "f" for kind in set(X.dtypes))
-        )
         if self.impute:
             self.standardizer_ = Standardizer.fit(_numbers(X).to_numpy(float))
         people = None if groups is None else np.asarray(groups)[rows]
@@ -471,8 +461,6 @@ class TargetRowsClassifier(ClassifierMixin, BaseEstimator):
 
     def _filled(self, X: Any) -> Any:
         X = validate_data(self, in_fitted_order(self, X), reset=False, skip_check_array=True)
-        if self.takes_array_:  # scikit-learn checks a DataFrame column by column, at each step.
-            X = np.asarray(X)
         if not self.impute:
             return X
         numbers = _numbers(X)
@@ -507,12 +495,6 @@ class TargetRowsClassifier(ClassifierMixin, BaseEstimator):
     def predict_risk(self, X: Any) -> Floats:
         """The probability of `pos_label_`."""
         return self.estimator_.predict_proba(self._filled(X))[:, 1]
-
-
-def _ignores_column_names(part: Any) -> bool:
-    by_name = ("transformers", "func", "categorical_features", "monotonic_cst")
-    is_stock = type(part).__module__.startswith("sklearn.")
-    return is_stock and all(getattr(part, setting, None) is None for setting in by_name)
 
 
 def _numbers(X: Any) -> pd.DataFrame:

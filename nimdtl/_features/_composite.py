@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import compress
 from numbers import Integral
+from pickle import dumps
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -181,15 +182,41 @@ def _folds_by_person(cv: Any, X: Any, y: Any, people: Any) -> Any:
     return deal_folds(np.ones(len(y), np.int8), label, person, int(n_splits), 0)
 
 
+class Shared:
+    """What the models of one fold have learnt from its rows, so that each step is taken once.
+
+    All must get the same diagnoses and people, and none may write to what it is given.
+    """
+
+    def __init__(self) -> None:
+        self._taken: list[tuple[Any, ...]] = []
+
+    def once(self, step: Any, settings: Any, data: Any, *others: Any) -> Any:
+        """``step(data, *others)``, for a method of an estimator that only `settings` tell apart.
+
+        If another has taken this step on the same `data`, its result and attributes are reused.
+        """
+        state = vars(step.__self__)
+        for method, source, theirs, result, learnt in self._taken:
+            if method is step.__func__ and source is data and dumps(theirs) == dumps(settings):
+                state.update(learnt)
+                return result
+        before, result = dict(state), step(data, *others)
+        learnt = {k: v for k, v in state.items() if k not in before or before[k] is not v}
+        self._taken.append((step.__func__, data, settings, result, learnt))
+        return result
+
+
 def fit_with_people(
-    model: Any, X: Any, y: Any, people: Any = None, *, screened: bool = False
+    model: Any, X: Any, y: Any, people: Any = None, *, fold: Shared | None = None
 ) -> Any:
     """Fit, handing `people` as `groups` to every step that takes them or has folds of its own.
 
-    A model of nimdtl's is fitted as a plain estimator if the caller has `screened` the rows.
+    The rows of a `fold` have been screened, so a model of nimdtl's is fitted as a plain estimator.
     """
     if _is_ours(model, "fit"):
-        return model._fit_plain(X, y, people) if screened else model.fit(X, y, groups=people)
+        return model._fit_plain(X, y, people, fold, Roles()) if fold else model.fit(X, y, people)
+    X = X.copy() if fold else X  # Another's step may work in place.
     if people is None:
         return model.fit(X, y)
     steps = {part.prefix: part.estimator for part in walk(model) if part.prefix is not None}

@@ -126,7 +126,7 @@ def refuse_trained_people(model: Any, X: Any, people: Any) -> None:
         )
 
 
-_FEATURE_CHECKS: dict[str, Any] = {"dtype": float, "ensure_all_finite": "allow-nan"}
+_FEATURE_CHECKS: dict[str, Any] = {"dtype": float, "order": "C", "ensure_all_finite": "allow-nan"}
 
 
 def _numbers(X: Any) -> Any:
@@ -172,7 +172,11 @@ def _under_tool(y: Any, target: Any, stages: Any) -> tuple[Any, Any, Pool | None
 
 
 class CohortEstimator(BaseEstimator):
-    """Reads the whole cohort in `fit`, by the parameters `target`, `stages` and `auxiliary`."""
+    """Reads the whole cohort in `fit`, by the parameters `target`, `stages` and `auxiliary`.
+
+    Subclasses state each parameter once, as the field of a dataclass. With ``eq=False`` and
+    ``repr=False`` they stay hashable, and print as scikit-learn's estimators do.
+    """
 
     __metadata_request__fit: ClassVar = {"groups": True}
     _max_rows: ClassVar[int] = 50_000
@@ -190,7 +194,7 @@ class CohortEstimator(BaseEstimator):
         return tags
 
     def _read_cohort(self, X: Any, y: Any, groups: Any) -> tuple[Floats, Domains]:
-        """Check the input and learn its scaling. The features come back in their own units."""
+        """Check the input, and learn its means and SDs. The features keep their own units."""
         target, stages, diagnoses = _under_tool(y, self.target, self.stages)
         auxiliary = getattr(self, "auxiliary", None)
         features, domains = self._read_task(X, y, groups, target, stages, auxiliary)
@@ -201,7 +205,8 @@ class CohortEstimator(BaseEstimator):
     ) -> tuple[Floats, Domains]:
         people = people_of(X, groups, y)
         refuse_id_columns(X)
-        nuisance = Roles.in_names(X if isinstance(X, pd.DataFrame) else ()).nuisance
+        columns = X.columns.tolist() if isinstance(X, pd.DataFrame) else None
+        nuisance = Roles.in_names(columns or ()).nuisance
         if nuisance:
             raise ValueError(
                 f"The cohort names {list(nuisance)} as confounds or as the site, but "
@@ -212,6 +217,20 @@ class CohortEstimator(BaseEstimator):
             as_labels(y)
         validate_data(self, X, y, skip_check_array=True)
         features, labels = check_X_y(_numbers(X), y, estimator=self, **_FEATURE_CHECKS)
+        self._require_size(features)
+        # Validation drops the order of a Categorical.
+        ordered = isinstance(getattr(y, "dtype", None), pd.CategoricalDtype)
+        domains = self._build_domains(y if ordered else labels, target, stages, auxiliary, people)
+        if people is None:
+            refuse_unnamed_repeats(features)
+        # scikit-learn records column names only if they are strings, and regions may be numbered.
+        self.columns_in_ = columns
+        self.target_ = domains.contrast
+        self.stages_ = domains.stages
+        self.standardizer_ = Standardizer.of_moments(features)
+        return features, domains
+
+    def _require_size(self, features: Floats) -> None:
         n_rows, n_features = features.shape
         if n_rows > self._max_rows or n_features > self._max_features:
             raise ValueError(
@@ -219,36 +238,37 @@ class CohortEstimator(BaseEstimator):
                 f"{self._max_features:,} features; got {n_rows:,} and {n_features:,}. "
                 "Use atlas regions as features, and fewer scans of each person."
             )
-        # Validation drops the order of a Categorical.
-        ordered = isinstance(getattr(y, "dtype", None), pd.CategoricalDtype)
-        domains = self._build_domains(y if ordered else labels, target, stages, auxiliary, people)
-        if people is None:
-            refuse_unnamed_repeats(features)
-        # scikit-learn records column names only if they are strings, and regions may be numbered.
-        self.columns_in_ = X.columns.tolist() if isinstance(X, pd.DataFrame) else None
-        self.target_ = domains.contrast
-        self.stages_ = domains.stages
-        self.standardizer_ = Standardizer.fit(features)
-        return features, domains
 
     def _read_features(self, X: Any) -> Floats:
         check_is_fitted(self)
         X = in_fitted_order(self, X)
         features = check_array(_numbers(X), input_name="X", estimator=self, **_FEATURE_CHECKS)
-        validate_data(self, X, reset=False, skip_check_array=True)
+        if not (self.columns_in_ and isinstance(X, pd.DataFrame)):  # Those names were just checked.
+            validate_data(self, X, reset=False, skip_check_array=True)
         return features
 
     def _modalities(self) -> dict[str, NDArray[np.intp]]:
         return modality_columns(getattr(self, "feature_names_in_", None), self.n_features_in_)
 
 
+@dataclass(eq=False, repr=False)
 class CohortSelector(SelectorMixin, CohortEstimator, ABC):
     """A feature selector that learns from the whole cohort.
+
+    Parameters
+    ----------
+    target : (negative, positive), optional
+        Each side is a diagnosis, or a list of diagnoses to pool. Optional if `y` has two classes.
+    stages : list, optional
+        All diagnoses from healthy to ill, if their order cannot be inferred from `y`.
 
     Attributes
     ----------
     support_ : ndarray of bool, of shape (features,)
     """
+
+    target: Any = None
+    stages: Any = None
 
     @abstractmethod
     def _select(self, X: Floats, domains: Domains) -> Mask:
@@ -273,7 +293,7 @@ class CohortSelector(SelectorMixin, CohortEstimator, ABC):
         """
         with one_blas_thread():
             features, domains = self._read_cohort(X, y, groups)
-            scaling = self.standardizer_
+            scaling = self.standardizer_ = self.standardizer_.with_factors(features)
             prepare = scaling.transform if getattr(self, "standardize", True) else scaling.impute
             self.support_ = self._select(prepare(features), domains)
         return self

@@ -90,32 +90,13 @@ class ColumnScorer:
         return self.scorer(X[:, self.kept])
 
 
-class Baseline(CohortClassifier):
-    """A comparison method."""
-
-    auxiliary: Any
-
-
-class TunedBaseline(Baseline):
+@dataclass(eq=False, repr=False, kw_only=True)
+class TunedBaseline(CohortClassifier):
     """A comparison method that is tuned and calibrated on inner folds of the target's people."""
 
-    def __init__(
-        self,
-        target: Any,
-        stages: Any,
-        auxiliary: Any,
-        prior: Any,
-        cv: int,
-        bagging: bool,
-        random_state: Any,
-    ) -> None:
-        self.target = target
-        self.stages = stages
-        self.auxiliary = auxiliary
-        self.prior = prior
-        self.cv = cv
-        self.bagging = bagging
-        self.random_state = random_state
+    cv: int = 5
+    bagging: bool = False
+    random_state: Any = 0
 
     @abstractmethod
     def _default_grid(self, X: Floats) -> ParamGrid:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +10,7 @@ from scipy.linalg import eigh
 from scipy.special import softmax
 from sklearn.linear_model import Ridge
 
-from nimdtl._solvers.axes import feature_axes
+from nimdtl._solvers.axes import Components, Scatter
 from nimdtl._solvers.support_vectors import balanced_weights
 from nimdtl._utils.parameters import check_kernel, check_positive
 from nimdtl._utils.types import Floats, Mask
@@ -37,6 +36,7 @@ def importance_weights(both: TwoDomains, cost: float) -> Floats:
     return weights
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class IWClassifier(TunedBaseline):
     """Importance weighting: auxiliary subjects who resemble the target's get more weight.
 
@@ -50,6 +50,8 @@ class IWClassifier(TunedBaseline):
         The first is the task to borrow from; by default the widest. Empty means none.
     prior : float or "empirical", optional
         The probability of the positive class that the calibration assumes; 0.5 by default.
+    measure : str or dict, optional
+        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
     cv : int, default=5
         The number of inner folds, by person.
     bagging : bool, default=False
@@ -60,8 +62,6 @@ class IWClassifier(TunedBaseline):
         The logistic regression's inverse penalty. By default it is tuned.
     discriminator_C : float, default=0.01
         The inverse penalty of the logistic regression that tells the domains apart.
-    measure : str or dict, optional
-        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
 
     Attributes
     ----------
@@ -82,24 +82,8 @@ class IWClassifier(TunedBaseline):
     ['C']
     """
 
-    def __init__(
-        self,
-        target: Any = None,
-        stages: Any = None,
-        auxiliary: Any = None,
-        *,
-        prior: float | str | None = None,
-        cv: int = 5,
-        bagging: bool = False,
-        random_state: Any = 0,
-        C: float | None = None,
-        discriminator_C: float = 0.01,
-        measure: Any = None,
-    ) -> None:
-        super().__init__(target, stages, auxiliary, prior, cv, bagging, random_state)
-        self.C = C
-        self.discriminator_C = discriminator_C
-        self.measure = measure
+    C: float | None = None
+    discriminator_C: float = 0.01
 
     def _default_grid(self, X: Floats) -> ParamGrid:
         check_positive("discriminator_C", self.discriminator_C)
@@ -126,6 +110,7 @@ def transfer_components(K: Floats, in_target: Mask, mu: float) -> Floats:
     return W[:, kept] / np.sqrt(variances[kept])
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class TCAClassifier(TunedBaseline):
     """Transfer component analysis, then logistic regression on both domains' components.
 
@@ -139,6 +124,8 @@ class TCAClassifier(TunedBaseline):
         The first is the task to borrow from; by default the widest. Empty means none.
     prior : float or "empirical", optional
         The probability of the positive class that the calibration assumes; 0.5 by default.
+    measure : str or dict, optional
+        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
     cv : int, default=5
         The number of inner folds, by person.
     bagging : bool, default=False
@@ -153,8 +140,6 @@ class TCAClassifier(TunedBaseline):
         The penalty on the components' coefficients, against the distance between the domains.
     kernel : {"linear", "poly", "rbf"}, default="linear"
         The last two keep the training rows in the model.
-    measure : str or dict, optional
-        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
 
     Attributes
     ----------
@@ -175,28 +160,10 @@ class TCAClassifier(TunedBaseline):
     (1, 10)
     """
 
-    def __init__(
-        self,
-        target: Any = None,
-        stages: Any = None,
-        auxiliary: Any = None,
-        *,
-        prior: float | str | None = None,
-        cv: int = 5,
-        bagging: bool = False,
-        random_state: Any = 0,
-        n_components: int | None = None,
-        C: float | None = None,
-        mu: float = 1.0,
-        kernel: str = "linear",
-        measure: Any = None,
-    ) -> None:
-        super().__init__(target, stages, auxiliary, prior, cv, bagging, random_state)
-        self.n_components = n_components
-        self.C = C
-        self.mu = mu
-        self.kernel = kernel
-        self.measure = measure
+    n_components: int | None = None
+    C: float | None = None
+    mu: float = 1.0
+    kernel: str = "linear"
 
     def _default_grid(self, X: Floats) -> ParamGrid:
         check_positive("mu", self.mu)
@@ -224,6 +191,7 @@ class TCAClassifier(TunedBaseline):
                 yield scorer(W[:, :count] @ fit.coef, fit.intercept)
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class SUBAClassifier(TunedBaseline):
     """A variant of SUBA: subspace alignment, then logistic regression on both domains.
 
@@ -240,6 +208,8 @@ class SUBAClassifier(TunedBaseline):
         The first is the task to borrow from; by default the widest. Empty means none.
     prior : float or "empirical", optional
         The probability of the positive class that the calibration assumes; 0.5 by default.
+    measure : str or dict, optional
+        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
     cv : int, default=5
         The number of inner folds, by person.
     bagging : bool, default=False
@@ -250,8 +220,6 @@ class SUBAClassifier(TunedBaseline):
         The number of principal axes in each domain. By default it is tuned.
     C : float, optional
         The logistic regression's inverse penalty. By default it is tuned.
-    measure : str or dict, optional
-        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
 
     Attributes
     ----------
@@ -272,24 +240,8 @@ class SUBAClassifier(TunedBaseline):
     (1, 10)
     """
 
-    def __init__(
-        self,
-        target: Any = None,
-        stages: Any = None,
-        auxiliary: Any = None,
-        *,
-        prior: float | str | None = None,
-        cv: int = 5,
-        bagging: bool = False,
-        random_state: Any = 0,
-        n_components: int | None = None,
-        C: float | None = None,
-        measure: Any = None,
-    ) -> None:
-        super().__init__(target, stages, auxiliary, prior, cv, bagging, random_state)
-        self.n_components = n_components
-        self.C = C
-        self.measure = measure
+    n_components: int | None = None
+    C: float | None = None
 
     def _default_grid(self, X: Floats) -> ParamGrid:
         return {"n_components": component_grid(X), "C": cost_grid(X)[::2]}
@@ -300,9 +252,9 @@ class SUBAClassifier(TunedBaseline):
         source, target = both.source, both.target - mean
         if len(source):
             source = source - source.mean(axis=0)
-        source_axes, target_axes = feature_axes(source)[1], feature_axes(target)[1]
+        source_axes, target_axes = (Components(Scatter(rows)).axes for rows in (source, target))
         for count in grid["n_components"]:
-            S, T = source_axes[:, :count], target_axes[:, :count]
+            S, T = source_axes[:, -count:], target_axes[:, -count:]
             aligned = np.vstack([source @ S @ (S.T @ T), target @ T])
             for fit in logistic_path(aligned, both.signs, grid["C"]):
                 coef = T @ fit.coef
@@ -320,6 +272,7 @@ def dropout_rates(source: Floats, target: Floats) -> Floats:
     return np.maximum(1 - in_target / in_source, 0)
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class FLDAClassifier(TunedBaseline):
     """A variant of feature-level domain adaptation: the expected squared loss under dropout.
 
@@ -337,6 +290,8 @@ class FLDAClassifier(TunedBaseline):
         The first is the task to borrow from; by default the widest. Empty means none.
     prior : float or "empirical", optional
         The probability of the positive class that the calibration assumes; 0.5 by default.
+    measure : str or dict, optional
+        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
     cv : int, default=5
         The number of inner folds, by person.
     bagging : bool, default=False
@@ -345,8 +300,6 @@ class FLDAClassifier(TunedBaseline):
         Seeds the inner folds.
     alpha : float, optional
         The L2 penalty. By default it is tuned.
-    measure : str or dict, optional
-        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
 
     Attributes
     ----------
@@ -366,22 +319,7 @@ class FLDAClassifier(TunedBaseline):
     (1, 10)
     """
 
-    def __init__(
-        self,
-        target: Any = None,
-        stages: Any = None,
-        auxiliary: Any = None,
-        *,
-        prior: float | str | None = None,
-        cv: int = 5,
-        bagging: bool = False,
-        random_state: Any = 0,
-        alpha: float | None = None,
-        measure: Any = None,
-    ) -> None:
-        super().__init__(target, stages, auxiliary, prior, cv, bagging, random_state)
-        self.alpha = alpha
-        self.measure = measure
+    alpha: float | None = None
 
     def _default_grid(self, X: Floats) -> ParamGrid:
         return {"alpha": [4 / cost for cost in cost_grid(X)]}
@@ -428,20 +366,17 @@ def boost(both: TwoDomains, n_rounds: int) -> tuple[StumpScorer, Floats]:
     X, signs, in_target = both.X, both.signs, both.in_target
     order = np.argsort(X.T, axis=1)
     values = np.take_along_axis(X.T, order, axis=1)
-    tied = np.flatnonzero(values[:, 1:] == values[:, :-1])
-    below, edges = order[:, :-1].copy(), np.empty((X.shape[1], len(X) - 1))
+    can_split = values[:, 1:] > values[:, :-1]
     source_factor = 1 / (1 + np.sqrt(2 * np.log(max(len(both.source), 1)) / n_rounds))
     weights = np.full(len(X), 1 / len(X))
     features, thresholds, votes = np.zeros(n_rounds, np.intp), *np.zeros((2, n_rounds))
-    for t in range(n_rounds if tied.size < edges.size else 0):
-        # The edge, 1/2 minus the weighted error, of the better sign at each split of each feature.
+    for t in range(n_rounds if can_split.any() else 0):
+        # The edge, 1/2 minus the weighted error, at each split of each feature.
         signed = weights * signs
-        np.cumsum(signed.take(below, out=edges, mode="clip"), axis=1, out=edges)
-        np.abs(np.subtract(signed.sum() / 2, edges, out=edges), out=edges)
-        edges.put(tied, -1)
-        feature, split = np.unravel_index(edges.argmax(), edges.shape)
+        edges = signed.sum() / 2 - signed[order[:, :-1]].cumsum(axis=1)
+        feature, split = np.unravel_index(np.where(can_split, abs(edges), -1).argmax(), edges.shape)
         threshold = values[feature, split : split + 2].mean()
-        side = np.copysign(1, signed.sum() / 2 - signed[below[feature]].cumsum()[split])
+        side = np.copysign(1, edges[feature, split])
         wrong = (X[:, feature] > threshold) != (side * signs > 0)
         error = np.average(wrong[in_target], weights=weights[in_target])
         error = np.clip(error, _LEAST_ERROR, _MOST_ERROR)
@@ -452,6 +387,7 @@ def boost(both: TwoDomains, n_rounds: int) -> tuple[StumpScorer, Floats]:
     return StumpScorer(features, thresholds, votes), weights
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class TrAdaBoostClassifier(TunedBaseline):
     """Boosting in which misclassified target subjects gain weight, and auxiliary ones lose it.
 
@@ -465,6 +401,8 @@ class TrAdaBoostClassifier(TunedBaseline):
         The first is the task to borrow from; by default the widest. Empty means none.
     prior : float or "empirical", optional
         The probability of the positive class that the calibration assumes; 0.5 by default.
+    measure : str or dict, optional
+        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
     cv : int, default=5
         The number of inner folds, by person.
     bagging : bool, default=False
@@ -476,8 +414,6 @@ class TrAdaBoostClassifier(TunedBaseline):
     voting_share : float, optional
         The share of the rounds, counted from the last, that vote. Dai et al. take a half, which
         loses the strongest stumps. By default the better of a half and all is chosen.
-    measure : str or dict, optional
-        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
 
     Attributes
     ----------
@@ -499,24 +435,8 @@ class TrAdaBoostClassifier(TunedBaseline):
     (120,)
     """
 
-    def __init__(
-        self,
-        target: Any = None,
-        stages: Any = None,
-        auxiliary: Any = None,
-        *,
-        prior: float | str | None = None,
-        cv: int = 5,
-        bagging: bool = False,
-        random_state: Any = 0,
-        n_rounds: int | None = 100,
-        voting_share: float | None = None,
-        measure: Any = None,
-    ) -> None:
-        super().__init__(target, stages, auxiliary, prior, cv, bagging, random_state)
-        self.n_rounds = n_rounds
-        self.voting_share = voting_share
-        self.measure = measure
+    n_rounds: int | None = 100
+    voting_share: float | None = None
 
     def _default_grid(self, X: Floats) -> ParamGrid:
         return {"n_rounds": [10, 30, 100], "voting_share": [0.5, 1.0]}

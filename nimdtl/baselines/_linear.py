@@ -1,21 +1,21 @@
 """Linear baselines: ridge regression, SVMs, logistic regression and the signature alone."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from nimdtl._solvers.axes import feature_axes
+from nimdtl._solvers.axes import Components, Scatter
 from nimdtl._solvers.cox import RiskSets, fit_cox
 from nimdtl._solvers.support_vectors import balanced_weights, fit_svm
 from nimdtl._utils.parameters import check_positive
 from nimdtl._utils.types import Floats, Signs
-from nimdtl.base import CohortSurvival, LinearScorer, Scorer
+from nimdtl.base import CohortClassifier, CohortSurvival, LinearScorer, Scorer
 from nimdtl.baselines._base import (
-    Baseline,
     ParamGrid,
     TunedBaseline,
     cost_grid,
@@ -62,45 +62,33 @@ def fit_ridge(
     train, y = X[trained], signs[trained]
     mean = train.mean(axis=0)
     train -= mean
-    variances, axes = feature_axes(train)
-    scores = train @ axes
+    components = Components(Scatter(train))
+    variances, scores = components.values, components.scores
     precision = 1 / (variances + alphas[:, None])
     centred = y - y.mean()
     residuals = _left_out_residuals(scores, centred, person[trained], precision)
     best = (residuals**2).sum(axis=0).argmin()
 
-    coef = axes @ (precision[best] * (centred @ scores))
+    # The axes are `train.T @ scores / variances`, and are never formed.
+    coef = scores @ (precision[best] * (centred @ scores) / variances) @ train
     # Leaving out a person subtracts their rows times their residuals from the weights.
     by_person = sparse.csr_array(
         (residuals[:, best], (person[trained], np.arange(y.size))), shape=(person.max() + 1, y.size)
     )
     others = ~trained & np.isin(person, person[trained])
+    of_others = np.linalg.multi_dot([X[others] - mean, train.T, scores]) / variances
     held_out = X @ coef - mean @ coef
-    for rows, projected in ((trained, scores), (others, (X[others] - mean) @ axes)):
+    for rows, projected in ((trained, scores), (others, of_others)):
         influence = by_person[person[rows]] @ scores
         held_out[rows] -= np.einsum("ij,ij,j->i", projected, influence, precision[best])
     return LinearScorer(coef, float(-mean @ coef)), float(alphas[best]), held_out
 
 
-class RidgeBaseline(Baseline):
+@dataclass(eq=False, repr=False, kw_only=True)
+class RidgeBaseline(CohortClassifier):
     """Ridge regression on labels of ±1, tuned by leaving out one person at a time."""
 
-    def __init__(
-        self,
-        target: Any = None,
-        stages: Any = None,
-        auxiliary: Any = None,
-        *,
-        prior: float | str | None = None,
-        alpha: float | None = None,
-        measure: Any = None,
-    ) -> None:
-        self.target = target
-        self.stages = stages
-        self.auxiliary = auxiliary
-        self.prior = prior
-        self.alpha = alpha
-        self.measure = measure
+    alpha: float | None = None
 
     @abstractmethod
     def _signs(self, domains: Domains) -> Signs:
@@ -128,11 +116,11 @@ class TargetOnlyClassifier(RidgeBaseline):
         Not used: the model learns from the target alone.
     prior : float or "empirical", optional
         The probability of the positive class that the calibration assumes; 0.5 by default.
+    measure : str or dict, optional
+        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
     alpha : float, optional
         The penalty on the z-scores' weights. By default it is tuned, by leaving out one person at a
         time.
-    measure : str or dict, optional
-        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
 
     Attributes
     ----------
@@ -167,11 +155,11 @@ class PooledClassifier(RidgeBaseline):
         If given, a diagnosis outside the target takes the side that it has in most of these tasks.
     prior : float or "empirical", optional
         The probability of the positive class that the calibration assumes; 0.5 by default.
+    measure : str or dict, optional
+        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
     alpha : float, optional
         The penalty on the z-scores' weights. By default it is tuned, by leaving out one person at a
         time.
-    measure : str or dict, optional
-        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
 
     Attributes
     ----------
@@ -210,11 +198,11 @@ class AuxiliaryOnlyClassifier(RidgeBaseline):
         The first is the task to learn from; by default the widest.
     prior : float or "empirical", optional
         The probability of the positive class that the calibration assumes; 0.5 by default.
+    measure : str or dict, optional
+        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
     alpha : float, optional
         The penalty on the z-scores' weights. By default it is tuned, by leaving out one person at a
         time.
-    measure : str or dict, optional
-        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
 
     Attributes
     ----------
@@ -240,39 +228,16 @@ class AuxiliaryOnlyClassifier(RidgeBaseline):
         return signs
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class LinearBaseline(TunedBaseline):
     """A linear classifier of the target's rows."""
 
-    def __init__(
-        self,
-        target: Any = None,
-        stages: Any = None,
-        auxiliary: Any = None,
-        *,
-        prior: float | str | None = None,
-        cv: int = 5,
-        bagging: bool = False,
-        random_state: Any = 0,
-        C: float | None = 1.0,
-        balanced: bool = False,
-        selector: Any = None,
-        measure: Any = None,
-    ) -> None:
-        super().__init__(target, stages, auxiliary, prior, cv, bagging, random_state)
-        self.C = C
-        self.balanced = balanced
-        self.selector = selector
-        self.measure = measure
+    # The classifier at each C, from the rows, their signs, the values of C and the rows' weights.
+    _path: ClassVar[Callable[..., Iterator[LinearScorer]]]
 
-    @property
-    def _separates_level(self) -> bool:
-        return self.selector is None
-
-    @abstractmethod
-    def _path(
-        self, X: Floats, signs: Signs, costs: Sequence[float], weights: Floats | None
-    ) -> Iterator[LinearScorer]:
-        """The classifier at each C."""
+    C: float | None = 1.0
+    balanced: bool = False
+    selector: Any = None
 
     def _default_grid(self, X: Floats) -> ParamGrid:
         return {"C": cost_grid(X)}
@@ -289,6 +254,12 @@ class LinearBaseline(TunedBaseline):
             yield on_columns(scorer, kept)
 
 
+def svm_path(X: Floats, signs: Signs, costs: Any, weights: Floats | None) -> Iterator[LinearScorer]:
+    """The linear SVM at each C."""
+    fit = fit_svm(X, signs, costs, sample_weight=weights)
+    return map(LinearScorer, fit.dual_coef @ X, fit.intercept.tolist())
+
+
 class SVMClassifier(LinearBaseline):
     """The linear support vector machine (SVM) on the target alone.
 
@@ -302,6 +273,8 @@ class SVMClassifier(LinearBaseline):
         Replaces the tasks derived from the stages. Only `selector` learns from them.
     prior : float or "empirical", optional
         The probability of the positive class that the calibration assumes; 0.5 by default.
+    measure : str or dict, optional
+        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
     cv : int, default=5
         The number of inner folds, by person.
     bagging : bool, default=False
@@ -314,8 +287,6 @@ class SVMClassifier(LinearBaseline):
         Whether both classes weigh the same in the loss.
     selector : a selector of `nimdtl.feature_selection`, optional
         Chooses the features first, from this model's tasks, anew in every inner fold.
-    measure : str or dict, optional
-        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
 
     Attributes
     ----------
@@ -331,11 +302,7 @@ class SVMClassifier(LinearBaseline):
     {'C': 1.0}
     """
 
-    def _path(
-        self, X: Floats, signs: Signs, costs: Sequence[float], weights: Floats | None
-    ) -> Iterator[LinearScorer]:
-        fit = fit_svm(X, signs, costs, sample_weight=weights)
-        return map(LinearScorer, fit.dual_coef @ X, fit.intercept.tolist())
+    _path = staticmethod(svm_path)
 
 
 class LogisticClassifier(LinearBaseline):
@@ -351,6 +318,8 @@ class LogisticClassifier(LinearBaseline):
         Replaces the tasks derived from the stages. Only `selector` learns from them.
     prior : float or "empirical", optional
         The probability of the positive class that the calibration assumes; 0.5 by default.
+    measure : str or dict, optional
+        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
     cv : int, default=5
         The number of inner folds, by person.
     bagging : bool, default=False
@@ -363,8 +332,6 @@ class LogisticClassifier(LinearBaseline):
         Whether both classes weigh the same in the loss.
     selector : a selector of `nimdtl.feature_selection`, optional
         Chooses the features first, from this model's tasks, anew in every inner fold.
-    measure : str or dict, optional
-        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
 
     Attributes
     ----------
@@ -380,10 +347,7 @@ class LogisticClassifier(LinearBaseline):
     (1, 10)
     """
 
-    def _path(
-        self, X: Floats, signs: Signs, costs: Sequence[float], weights: Floats | None
-    ) -> Iterator[LinearScorer]:
-        return logistic_path(X, signs, costs, weights)
+    _path = staticmethod(logistic_path)
 
 
 def require_signature(weights: Floats) -> Floats:
@@ -397,7 +361,8 @@ def require_signature(weights: Floats) -> Floats:
     return weights
 
 
-class SignatureClassifier(Baseline):
+@dataclass(eq=False, repr=False, kw_only=True)
+class SignatureClassifier(CohortClassifier):
     """A fixed average of the regions that the disease is known to affect, with no fitted weights.
 
     The target's labels set only the calibration, which never changes the ranking.
@@ -412,10 +377,10 @@ class SignatureClassifier(Baseline):
         Not used.
     prior : float or "empirical", optional
         The probability of the positive class that the calibration assumes; 0.5 by default.
-    signature : "alzheimer" or dict, default="alzheimer"
-        As in `StageTransferClassifier`.
     measure : str or dict, optional
         What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
+    signature : "alzheimer" or dict, default="alzheimer"
+        As in `StageTransferClassifier`.
 
     Examples
     --------
@@ -427,22 +392,7 @@ class SignatureClassifier(Baseline):
     ('alzheimer', {'volume'})
     """
 
-    def __init__(
-        self,
-        target: Any = None,
-        stages: Any = None,
-        auxiliary: Any = None,
-        *,
-        prior: float | str | None = None,
-        signature: Any = "alzheimer",
-        measure: Any = None,
-    ) -> None:
-        self.target = target
-        self.stages = stages
-        self.auxiliary = auxiliary
-        self.prior = prior
-        self.signature = signature
-        self.measure = measure
+    signature: Any = "alzheimer"
 
     def _learn(self, X: Floats, domains: Domains) -> tuple[Scorer, Floats]:
         weights = require_signature(self._signature_weights(self.signature, X, domains))
@@ -455,6 +405,7 @@ _PENALTIES = np.geomspace(100, 0.01, 9)
 _LEAST_SLOPE = 1e-3
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class TargetOnlySurvival(CohortSurvival):
     """A ridge Cox model of the people at risk alone, tuned by cross-validated likelihood.
 
@@ -464,10 +415,10 @@ class TargetOnlySurvival(CohortSurvival):
         The diagnoses at baseline whose conversion is predicted. Optional if only one has times.
     stages : list, optional
         All diagnoses from healthy to ill, if their order cannot be inferred from `y`.
-    random_state : int, default=0
-        Seeds the folds.
     measure : str or dict, optional
         What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
+    random_state : int, default=0
+        Seeds the folds.
 
     Attributes
     ----------
@@ -485,19 +436,12 @@ class TargetOnlySurvival(CohortSurvival):
     (40,)
     """
 
-    def __init__(
-        self, at_risk: Any = None, stages: Any = None, *, random_state: Any = 0, measure: Any = None
-    ) -> None:
-        self.at_risk = at_risk
-        self.stages = stages
-        self.random_state = random_state
-        self.measure = measure
+    random_state: Any = 0
 
     def _learn(self, X: Floats, domains: Domains, risk_sets: RiskSets) -> tuple[Floats, None]:
         rows = np.flatnonzero(domains.target)
-        centred = X[rows] - X[rows].mean(axis=0)
-        axes = feature_axes(centred)[1]
-        coordinates, alphas = centred @ axes, _PENALTIES * X.shape[1]
+        components = Components(Scatter(X[rows] - X[rows].mean(axis=0)))
+        coordinates, alphas = components.scores, _PENALTIES * X.shape[1]
         fit = np.zeros(len(alphas))
         for train, _ in domains.take(rows).folds(5, self.random_state):
             known, coef = risk_sets.take(train), None
@@ -508,9 +452,10 @@ class TargetOnlySurvival(CohortSurvival):
                 # risk sets.
                 fit[k] += risk_sets.log_likelihood(score) - known.log_likelihood(score[train])
         self.alpha_ = float(alphas[fit.argmax()])
-        return axes @ fit_cox(coordinates, risk_sets, self.alpha_), None
+        return components.axes @ fit_cox(coordinates, risk_sets, self.alpha_), None
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class SignatureSurvival(CohortSurvival):
     """The published signature, with no fitted weights. The times set only its hazard ratio.
 
@@ -520,10 +465,10 @@ class SignatureSurvival(CohortSurvival):
         The diagnoses at baseline whose conversion is predicted. Optional if only one has times.
     stages : list, optional
         All diagnoses from healthy to ill, if their order cannot be inferred from `y`.
-    signature : "alzheimer" or dict, default="alzheimer"
-        As in `StageTransferClassifier`.
     measure : str or dict, optional
         What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
+    signature : "alzheimer" or dict, default="alzheimer"
+        As in `StageTransferClassifier`.
 
     Examples
     --------
@@ -536,18 +481,7 @@ class SignatureSurvival(CohortSurvival):
     'alzheimer'
     """
 
-    def __init__(
-        self,
-        at_risk: Any = None,
-        stages: Any = None,
-        *,
-        signature: Any = "alzheimer",
-        measure: Any = None,
-    ) -> None:
-        self.at_risk = at_risk
-        self.stages = stages
-        self.signature = signature
-        self.measure = measure
+    signature: Any = "alzheimer"
 
     def _learn(self, X: Floats, domains: Domains, risk_sets: RiskSets) -> tuple[Floats, None]:
         weights = require_signature(self._signature_weights(self.signature, X, domains))

@@ -1,16 +1,18 @@
 """A model of controls alone: their norms, and the signature's score among them."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from nimdtl._features import MIN_CONTROLS
+from nimdtl._features import MIN_CONTROLS, Shared
 from nimdtl._utils.types import Floats
-from nimdtl.base import CohortModel, LinearScorer
+from nimdtl.base import CohortModel, LinearScorer, Training
 from nimdtl.domains import Domains, Normative, Task
 
 
+@dataclass(eq=False, repr=False)
 class NormativeModel(CohortModel):
     """Compare new people with controls. It needs no patients, and predicts no outcome.
 
@@ -36,12 +38,10 @@ class NormativeModel(CohortModel):
 
     _build_domains = Domains.of_controls
 
-    def __init__(
-        self, stages: Any = None, *, signature: Any = "alzheimer", measure: Any = None
-    ) -> None:
-        self.stages = stages
-        self.signature = signature
-        self.measure = measure
+    stages: Any = None
+    _: KW_ONLY
+    signature: Any = "alzheimer"
+    measure: Any = None
 
     def fit(self, X: Any, y: Any = None, groups: Any = None) -> Self:
         """Learn the norms.
@@ -62,7 +62,7 @@ class NormativeModel(CohortModel):
         """
         return self._fit_outer(pd.DataFrame(X), ["control"] * len(X) if y is None else y, groups)
 
-    def _fit_task(self, X: Any, y: Any, people: Any) -> tuple[Floats, Floats, Domains]:
+    def _fit_task(self, X: Any, y: Any, people: Any, fold: Shared) -> Training:
         features, domains = self._read_task(X, y, people, None, self.stages, None)
         controls = domains.target != 0
         if (n_people := np.unique(domains.person[controls]).size) < MIN_CONTROLS:

@@ -1,20 +1,21 @@
 """A model that sees only some of the modalities, or one of the auxiliary tasks."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from nimdtl._features import Standardizer
 from nimdtl._utils.types import Floats, Mask
-from nimdtl.base import Scorer
-from nimdtl.baselines._base import Baseline, on_columns
+from nimdtl.base import CohortClassifier, Scorer
+from nimdtl.baselines._base import on_columns
 from nimdtl.baselines._linear import TargetOnlyClassifier
 from nimdtl.domains import Domains
 
 
-class RestrictedClassifier(Baseline):
+@dataclass(eq=False, repr=False, kw_only=True)
+class RestrictedClassifier(CohortClassifier):
     """Any nimdtl classifier, on some of the modalities or with one of its auxiliary tasks.
 
     `target`, `stages`, `auxiliary` and `prior` are this model's, not those of `estimator`.
@@ -29,6 +30,8 @@ class RestrictedClassifier(Baseline):
         Replaces the tasks derived from the stages. Empty means the target alone.
     prior : float or "empirical", optional
         The probability of the positive class that the calibration assumes; 0.5 by default.
+    measure : str or dict, optional
+        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
     estimator : nimdtl classifier, optional
         By default a `TargetOnlyClassifier`.
     modalities : list of str, optional
@@ -36,8 +39,6 @@ class RestrictedClassifier(Baseline):
         columns have no effect, not even on the filling of gaps.
     task : int, optional
         Keeps this auxiliary task alone, counting from 0 in the order of Cheng et al.'s Table 1.
-    measure : str or dict, optional
-        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
 
     Attributes
     ----------
@@ -54,30 +55,11 @@ class RestrictedClassifier(Baseline):
     [False, False, True, True]
     """
 
-    def __init__(
-        self,
-        target: Any = None,
-        stages: Any = None,
-        auxiliary: Any = None,
-        *,
-        prior: float | str | None = None,
-        estimator: Any = None,
-        modalities: Sequence[str] | None = None,
-        task: int | None = None,
-        measure: Any = None,
-    ) -> None:
-        self.target = target
-        self.stages = stages
-        self.auxiliary = auxiliary
-        self.prior = prior
-        self.estimator = estimator
-        self.modalities = modalities
-        self.task = task
-        self.measure = measure
+    _prepares_as_others = False
 
-    @property
-    def _separates_level(self) -> bool:
-        return self.estimator is None or self.estimator._separates_level
+    estimator: Any = None
+    modalities: Sequence[str] | None = None
+    task: int | None = None
 
     def _kept_columns(self) -> Mask:
         found = self._modalities()
@@ -95,7 +77,9 @@ class RestrictedClassifier(Baseline):
     def _read_cohort(self, X: Any, y: Any, groups: Any) -> tuple[Floats, Domains]:
         features, domains = super()._read_cohort(X, y, groups)
         if self.modalities is not None:
-            self.standardizer_ = Standardizer.fit(np.where(self._kept_columns(), features, 0))
+            self.standardizer_ = Standardizer.of_moments(
+                np.where(self._kept_columns(), features, 0)
+            )
         if self.task is None:
             return features, domains
         tasks = domains.auxiliary["mdtl"]

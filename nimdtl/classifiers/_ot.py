@@ -1,6 +1,7 @@
 """Transfer by optimal transport (Liu et al. 2022)."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
@@ -50,6 +51,7 @@ _SEARCH_TOL, _FINAL_TOL = 3e-2, 1e-5
 _DEFAULT_REG = 0.1
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class OTTransferClassifier(CohortClassifier):
     """Map the target's features onto those of an easier task, then classify (Liu et al.).
 
@@ -71,6 +73,10 @@ class OTTransferClassifier(CohortClassifier):
     auxiliary : list of (negative, positive), optional
         By default the first stage against the last. Several tasks are pooled, class by class.
         Empty means the target alone.
+    prior : float or "empirical", optional
+        The probability of the positive class that `predict_proba` assumes; by default 0.5.
+    measure : str or dict, optional
+        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
     selector : {None, "anova", "rmltfl", "mdtfs"} or selector, default=None
         Chooses features anew in each inner fold and bag, for this model's target and tasks.
     reg : float, optional
@@ -82,7 +88,7 @@ class OTTransferClassifier(CohortClassifier):
         The weight of `penalty`.
     class_cost : float, optional
         The extra cost of moving onto the other class, in median squared distances. None
-        tunes it.
+        averages over 0.25 and 1. ``"lpl1"`` does nothing once this has separated the classes.
     mapping : {"gaussian", "linear", "entropic", "nearest"}, optional
         How subjects move. ``"gaussian"`` matches the domains' means, spreads and correlations.
         The others follow a plan between subjects: by a ridge regression of its displacements, as
@@ -90,10 +96,11 @@ class OTTransferClassifier(CohortClassifier):
         ``"gaussian"``, or ``"linear"`` if `reg`, `penalty` or `class_cost` is given.
     strength : float, optional
         The fraction of the displacement that is applied, from 0 to 1. By default it is 1 for the
-        Gaussian map, and tuned for the others.
+        Gaussian map. The others average over 0, 0.5 and 1, with priors of 0.5, 0.3 and 0.2.
     auxiliary_weight : float, optional
         An auxiliary subject's weight in the classifier, where a target subject's is 1. None
-        averages over 0, 1 and -1, which swaps the auxiliary classes.
+        averages over 0, 1 and -1, which swaps the auxiliary classes; their priors are 0.7, 0.2
+        and 0.1.
     direction : {"to_auxiliary", "to_target"}, default="to_auxiliary"
         ``"to_target"`` is the usual one: the auxiliary subjects move, and new ones do not.
     kernel : {"linear", "poly", "rbf"}, default="linear"
@@ -101,7 +108,8 @@ class OTTransferClassifier(CohortClassifier):
     degree : int, default=3
         Of the polynomial kernel.
     C : float, optional
-        The logistic regression's inverse penalty. None tunes it.
+        The logistic regression's inverse penalty. None averages over 1 and 6, divided by the
+        number of features for the linear kernel, and by `degree` for the polynomial one.
     estimator : scikit-learn classifier, optional
         Replaces the logistic regression.
     n_bags : int, default=1
@@ -112,12 +120,8 @@ class OTTransferClassifier(CohortClassifier):
         probability is the share of votes, with the mean probability as one more voter.
     cv : int, default=5
         Inner folds, by person.
-    prior : float or "empirical", optional
-        The probability of the positive class that `predict_proba` assumes; by default 0.5.
     random_state : int, default=0
         Seeds the inner folds, the bags, a named `selector` and an unseeded `estimator`.
-    measure : str or dict, optional
-        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
 
     Attributes
     ----------
@@ -160,54 +164,23 @@ class OTTransferClassifier(CohortClassifier):
     _max_rows = 20_000
     _max_features = 5_000
 
-    def __init__(
-        self,
-        target: Any = None,
-        stages: Any = None,
-        auxiliary: Any = None,
-        *,
-        selector: Any = None,
-        reg: float | None = None,
-        penalty: str | None = None,
-        eta: float = 0.1,
-        class_cost: float | None = None,
-        mapping: str | None = None,
-        strength: float | None = None,
-        auxiliary_weight: float | None = None,
-        direction: str = "to_auxiliary",
-        kernel: str = "linear",
-        degree: int = 3,
-        C: float | None = None,
-        estimator: Any = None,
-        n_bags: int = 1,
-        voting: str = "soft",
-        cv: int = 5,
-        prior: float | str | None = None,
-        random_state: Any = 0,
-        measure: Any = None,
-    ) -> None:
-        self.target = target
-        self.stages = stages
-        self.auxiliary = auxiliary
-        self.selector = selector
-        self.reg = reg
-        self.penalty = penalty
-        self.eta = eta
-        self.class_cost = class_cost
-        self.mapping = mapping
-        self.strength = strength
-        self.auxiliary_weight = auxiliary_weight
-        self.direction = direction
-        self.kernel = kernel
-        self.degree = degree
-        self.C = C
-        self.estimator = estimator
-        self.n_bags = n_bags
-        self.voting = voting
-        self.cv = cv
-        self.prior = prior
-        self.random_state = random_state
-        self.measure = measure
+    selector: Any = None
+    reg: float | None = None
+    penalty: str | None = None
+    eta: float = 0.1
+    class_cost: float | None = None
+    mapping: str | None = None
+    strength: float | None = None
+    auxiliary_weight: float | None = None
+    direction: str = "to_auxiliary"
+    kernel: str = "linear"
+    degree: int = 3
+    C: float | None = None
+    estimator: Any = None
+    n_bags: int = 1
+    voting: str = "soft"
+    cv: int = 5
+    random_state: Any = 0
 
     @property
     def _reg(self) -> float:
@@ -272,21 +245,18 @@ class OTTransferClassifier(CohortClassifier):
         return Candidates(self.class_cost, self.strength, self.auxiliary_weight, tunes_cost)
 
     def _support(self, X: Floats, domains: Domains) -> Mask:
-        varies = np.count_nonzero(X, axis=0) > 0
+        varies = np.asarray(X.any(axis=0))
         if self.selector is None:
             return varies
-        if isinstance(self.selector, CohortSelector):
-            selector = clone(self.selector)
-        elif isinstance(self.selector, str) and self.selector in _SELECTORS:
-            selector = _SELECTORS[self.selector](random_state=self.random_state)
-        else:
-            raise ValueError(
-                f"`selector` must be None, one of {list(_SELECTORS)}, or a selector from "
-                f"nimdtl.feature_selection; got {self.selector!r}. Put any other in a Pipeline."
-            )
-        if hasattr(self, "feature_names_in_"):
-            selector.feature_names_in_ = self.feature_names_in_
-        return varies & selector._select(X, domains)
+        selector = self.selector
+        if not isinstance(selector, CohortSelector):
+            if not (isinstance(selector, str) and selector in _SELECTORS):
+                raise ValueError(
+                    f"`selector` must be None, one of {list(_SELECTORS)}, or a selector from "
+                    f"nimdtl.feature_selection; got {selector!r}. Put any other in a Pipeline."
+                )
+            selector = _SELECTORS[selector](random_state=self.random_state)
+        return varies & self._part(selector, np.ones_like(varies))._select(X, domains)
 
     def _costs(self, n_features: int) -> Floats:
         if self.estimator is not None:
@@ -320,7 +290,7 @@ class OTTransferClassifier(CohortClassifier):
         forward = self.direction == "to_auxiliary"
         source, destination = (target, auxiliary) if forward else (auxiliary, target)
         source_rows = slice(len(target.X)) if forward else slice(len(target.X), None)
-        moving = (moves[:, 1] > 0) & (auxiliary.signs.size > 0)
+        moving = (moves[:, 1] > 0) & (auxiliary.X.size > 0)
         has_plan = self._mapping != "gaussian"
         if moving.any() and has_plan:
             coupling = Coupling(source, destination, self._reg, self.penalty, self.eta)

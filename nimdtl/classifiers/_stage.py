@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
@@ -55,6 +56,11 @@ def _zscore(values: Floats) -> Floats:
     return centred / centred.std() if centred.std() > 1e-9 else 0 * centred
 
 
+def _by_strength(strength: Floats, weight: Floats) -> pd.Series:
+    values, which = np.unique(strength, return_inverse=True)
+    return pd.Series(np.bincount(which, weight), pd.Index(values, name="c"), name="probability")
+
+
 def _one_row_per_person(X: Floats, domains: Domains) -> tuple[Floats, Domains, Any]:
     """Average each person's scans of one diagnosis: repeat visits are not more evidence."""
     row_of = pd.factorize(domains.person * len(domains.labels) + domains.label)[0]
@@ -96,10 +102,10 @@ class StageTransfer(CohortModel):
             axes = Axes.of(cohort, scale * varies)
             # The target's labels take part: a modality may matter to the target alone.
             response = self._stage(domains) + _zscore(domains.target.astype(float))
-            posterior = regress_stage(axes, cohort.X, _zscore(response))
-            squares = (axes.vectors @ posterior.mean) ** 2
-            expected = axes.per_feature(posterior.prior_variance - posterior.variance)
-            offset = _MODALITY_PRIOR_COUNT * posterior.prior_variance.mean()
+            fit = regress_stage(axes, cohort.X, _zscore(response))
+            squares = (axes.vectors @ fit.mean) ** 2
+            expected = Loadings(axes.vectors).per_feature(fit.prior_variance - fit.variance)
+            offset = _MODALITY_PRIOR_COUNT * fit.prior_variance.mean()
             for columns in modalities:
                 ratio = (squares[columns].sum() + offset) / (expected[columns].sum() + offset)
                 scale[columns] *= np.sqrt(ratio)
@@ -116,7 +122,7 @@ class StageTransfer(CohortModel):
         person = np.unique(row_of[rows], return_inverse=True)[1]
         in_target = means[target != 0]
         varies = np.ptp(in_target, axis=0) > 0
-        self.transfer_posterior_ = pd.Series([1.0], pd.Index([0.0], name="c"), name="probability")
+        self.transfer_posterior_ = _by_strength(np.zeros(1), np.ones(1))
         self.transfer_, self.weight_std_ = 0.0, np.zeros(X.shape[1])
         self.signature_share_ = 0.0
         if not varies.any():
@@ -156,8 +162,7 @@ class StageTransfer(CohortModel):
         variance = sum(part.coef_variance(loadings, w, mean) for part, w in weighted(parts))
         self.weight_std_ = np.sqrt(np.maximum(variance, 0))
         strength, weight = np.hstack([(part.strength, w) for part, w in weighted(parts)])
-        posterior = pd.Series(weight, pd.Index(strength, name="c"), name="probability")
-        self.transfer_posterior_ = posterior.groupby("c").sum()
+        self.transfer_posterior_ = _by_strength(strength, weight)
 
     @property
     def shares_(self) -> pd.Series:
@@ -177,6 +182,7 @@ class StageTransfer(CohortModel):
         return self.calibration_[0] * per_unit[None, :]
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class StageTransferClassifier(StageTransfer, CohortClassifier):
     """A linear model that learns how much to borrow from the stages around the target.
 
@@ -196,14 +202,14 @@ class StageTransferClassifier(StageTransfer, CohortClassifier):
         Contrasts to borrow from in place of the stages' order. Empty means no other stage.
     prior : float or "empirical", optional
         The probability of the positive class that probabilities assume; by default 0.5.
+    measure : str or dict, optional
+        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
     signature : "auto", "alzheimer", dict or None, default="auto"
         What is known before the study. "alzheimer" is the published regions of each known measure;
         "auto" takes them if the target's diagnoses are numbers, or stages of Alzheimer's disease.
         A dict gives each region's or column's change with
         the disease, in standard deviations, such as ``{"hippocampus": -1}``. A decoder also takes
         an image of those changes.
-    measure : str or dict, optional
-        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
 
     Attributes
     ----------
@@ -233,22 +239,7 @@ class StageTransferClassifier(StageTransfer, CohortClassifier):
     True
     """
 
-    def __init__(
-        self,
-        target: Any = None,
-        stages: Any = None,
-        auxiliary: Any = None,
-        *,
-        prior: float | str | None = None,
-        signature: Any = "auto",
-        measure: Any = None,
-    ) -> None:
-        self.target = target
-        self.stages = stages
-        self.auxiliary = auxiliary
-        self.prior = prior
-        self.signature = signature
-        self.measure = measure
+    signature: Any = "auto"
 
     def _learn(self, X: Floats, domains: Domains) -> tuple[LinearScorer, Floats]:
         scorer, parts, deviation, person = self._transfer(X, domains, posteriors)
@@ -263,6 +254,7 @@ _MAX_STEPS = 200
 _LONGEST_STEP = 2.0
 
 
+@dataclass(eq=False, repr=False)
 class StageTransferSurvival(StageTransfer, CohortSurvival):
     """A Cox model that learns how much to borrow from the other stages and from the signature.
 
@@ -277,14 +269,14 @@ class StageTransferSurvival(StageTransfer, CohortSurvival):
         All diagnoses, from healthy to ill. By default taken from numbers or the usual names.
     auxiliary : list of (negative, positive), optional
         Contrasts to borrow from in place of the stages' order. Empty means no other stage.
+    measure : str or dict, optional
+        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
     signature : "auto", "alzheimer", dict or None, default="auto"
         What is known before the study, as in `StageTransferClassifier`.
     alpha : float, optional
         Turns all priors off, for a Cox model with this ridge penalty on standardised features.
     tol : float, default=0.01
         The fit stops when no one's log hazard changes by more.
-    measure : str or dict, optional
-        What columns hold whose names do not say: "volume", "thickness", "fdg", "amyloid" or "tau".
 
     Attributes
     ----------
@@ -319,24 +311,11 @@ class StageTransferSurvival(StageTransfer, CohortSurvival):
     (200, 2)
     """
 
-    def __init__(
-        self,
-        at_risk: Any = None,
-        stages: Any = None,
-        auxiliary: Any = None,
-        *,
-        signature: Any = "auto",
-        alpha: float | None = None,
-        tol: float = 0.01,
-        measure: Any = None,
-    ) -> None:
-        self.at_risk = at_risk
-        self.stages = stages
-        self.auxiliary = auxiliary
-        self.signature = signature
-        self.alpha = alpha
-        self.tol = tol
-        self.measure = measure
+    auxiliary: Any = None
+    _: KW_ONLY
+    signature: Any = "auto"
+    alpha: float | None = None
+    tol: float = 0.01
 
     def _learn(
         self, X: Floats, domains: Domains, risk_sets: RiskSets

@@ -2,16 +2,16 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 from scipy.sparse.linalg import LinearOperator, cg
 from sklearn.exceptions import ConvergenceWarning
 
+from nimdtl._solvers.axes import row_dots
 from nimdtl._solvers.dispatch import fastest_build
 from nimdtl._utils.parameters import check_number
 from nimdtl._utils.types import Floats, Mask, Signs
@@ -96,9 +96,6 @@ class MDTFSProblem:
     def _solve_smooth(self, gram: Floats, similarity: float, tol: float) -> Path:
         """With no sparse penalty the optimum solves a linear system; its residual is the gap."""
         shape, size = self.moment.shape, self.moment.size
-        norm = np.linalg.norm(self.moment)
-        if not norm:
-            return Path(np.zeros((1, *shape)), np.zeros(1, np.int64), np.zeros(1))
 
         def curvature(flat: Floats) -> Floats:
             W = flat.reshape(shape)
@@ -114,8 +111,8 @@ class MDTFSProblem:
             maxiter=_MAX_EPOCHS,
             callback=lambda _: steps.append(None),
         )
-        residual = np.linalg.norm(curvature(flat) - self.moment.ravel()) / norm
-        gap = residual * self.constant
+        residual = np.linalg.norm(curvature(flat) - self.moment.ravel())
+        gap = residual / (np.linalg.norm(self.moment) or 1) * self.constant
         return Path(flat.reshape(1, *shape), np.array([len(steps)]), np.array([gap]))
 
 
@@ -163,42 +160,7 @@ def penalty_grid(
     if len(problem.gram) == 1:
         shares[:, 1] = 0
     penalties = np.where(np.isnan(given), shares * problem.scales(), given)
-    return pd.DataFrame(penalties).drop_duplicates().to_numpy()
-
-
-# If less of a column's sum of squares remains, subtraction would lose too many digits.
-_LEAST_KEPT = 1e-3
-
-
-@dataclass(frozen=True)
-class _Moments:
-    """Some rows' count and mean, and their XᵀX about that mean."""
-
-    count: int
-    mean: Floats
-    scatter: Floats
-
-    @classmethod
-    def of(cls, X: Floats, members: Mask) -> "_Moments":
-        rows = X[members]
-        mean = rows.sum(axis=0) / max(len(rows), 1)
-        rows -= mean
-        return cls(len(rows), mean, rows.T @ rows)
-
-    def of_kept(self, X: Floats, members: Mask, kept: Mask) -> "_Moments":
-        """The moments of those members that are kept, by subtracting the others."""
-        removed = X[members & ~kept] - self.mean
-        count = self.count - len(removed)
-        if not len(removed):
-            return self
-        if count > len(removed):
-            shift = -removed.sum(axis=0) / count
-            rows = np.vstack([removed, np.sqrt(count) * shift])
-            scatter = rows.T @ rows
-            np.subtract(self.scatter, scatter, out=scatter)
-            if (scatter.diagonal() >= _LEAST_KEPT * self.scatter.diagonal()).all():
-                return _Moments(count, self.mean + shift, scatter)
-        return _Moments.of(X, members & kept)
+    return np.array(list(dict.fromkeys(map(tuple, penalties.tolist()))))
 
 
 class MDTFSFolds:
@@ -218,46 +180,48 @@ class MDTFSFolds:
     def __init__(
         self, X: Floats, signs: Signs, fit_intercept: bool = True, manifold: bool = False
     ) -> None:
-        self.X, self.fit_intercept, self.manifold = X, fit_intercept, manifold
-        # Domains can share a class, as when the healthy are the negative side of two.
-        self.sides = [((sign < 0).tobytes(), (sign > 0).tobytes()) for sign in signs]
-        self.members = {key: np.frombuffer(key, bool) for pair in self.sides for key in pair}
-        self.moments = {key: _Moments.of(X, members) for key, members in self.members.items()}
+        self.X, self.signs, self.fit_intercept, self.manifold = X, signs, fit_intercept, manifold
+        self.grams = np.empty((len(signs), X.shape[1], X.shape[1]))
+        self._renew(self.grams, signs != 0, range(len(signs)))
+
+    def _centre(self, members: Mask) -> Floats:
+        return members @ self.X / max(members.sum(), 1) * self.fit_intercept
+
+    def _renew(self, grams: Floats, members: Mask, domains: Any) -> None:
+        """Write these domains' XᵀX in place: with many features, a copy would take as long."""
+        for domain in domains:
+            rows = (self.X[members[domain]] - self._centre(members[domain])) / len(grams) ** 0.5
+            np.matmul(rows.T, rows, out=grams[domain])
+
+    def _graph(self, signs: Signs) -> Floats:
+        """XᵀLX, which is each class's scatter times its number of rows."""
+        classes = [self.X[signs == side] for side in (-1, 1)]
+        rows = np.vstack([(Z - Z.sum(axis=0) / max(len(Z), 1)) * len(Z) ** 0.5 for Z in classes])
+        return rows.T @ rows
 
     def problem(self, rows: NDArray[np.intp] | None = None) -> MDTFSProblem:
         """The problem of the given rows; by default, of all."""
-        moments = self.moments
-        if rows is not None:
-            kept = np.bincount(rows, minlength=len(self.X)) > 0
-            moments = {k: moments[k].of_kept(self.X, self.members[k], kept) for k in moments}
-        n_domains, n_features = len(self.sides), self.X.shape[1]
-        gram = np.empty((n_domains, n_features, n_features))
-        graph = np.empty_like(gram) if self.manifold else None
-        moment, constant = np.empty((n_domains, n_features)), 0.0
-        for d, keys in enumerate(self.sides):
-            low, high = (moments[key] for key in keys)
-            counts, means = np.array([low.count, high.count]), np.array([low.mean, high.mean])
-            labels, sizes = np.array([-1.0, 1.0]), counts @ means**2
-            if self.fit_intercept:
-                shares = counts / max(counts.sum(), 1)
-                labels, means = labels - shares @ labels, means - shares @ means
-            np.matmul(means.T * counts, means, out=gram[d])
-            gram[d] += low.scatter
-            gram[d] += high.scatter
-            moment[d], squares = (counts * labels) @ means, counts @ labels**2
-            # Penalties are scaled to the moments, so a moment that is only rounding error is 0.
-            moment[d, moment[d] ** 2 <= 1e-26 * squares * (gram[d].diagonal() + sizes)] = 0
-            constant += squares
-            if graph is not None:
-                graph[d] = low.count * low.scatter + high.count * high.scatter
-        gram *= 1 / n_domains
-        return MDTFSProblem(gram, moment / n_domains, constant / n_domains, graph)
+        kept = np.zeros(len(self.X), bool)
+        kept[slice(None) if rows is None else rows] = True
+        signs, n_domains = self.signs * kept, len(self.signs)
+        members, grams = signs != 0, self.grams if kept.all() else self.grams.copy()
+        self._renew(grams, members, np.flatnonzero((signs != self.signs).any(axis=1)))
+        means = signs.sum(axis=1, keepdims=True) / members.sum(axis=1, keepdims=True).clip(1)
+        labels = (signs - self.fit_intercept * means) * members
+        moment, squares = labels @ self.X, row_dots(labels, labels)
+        # Penalties are scaled to the moments, so a moment that is only rounding error is 0.
+        sizes = n_domains * np.einsum("dff->df", grams)
+        sizes += [own.sum() * self._centre(own) ** 2 for own in members]
+        moment[moment**2 <= 1e-26 * squares[:, None] * sizes] = 0
+        graph = np.array([self._graph(sign) for sign in signs]) if self.manifold else None
+        return MDTFSProblem(grams, moment / n_domains, float(squares.mean()), graph)
 
 
 _SPARSITIES = (0.6, 0.4, 0.28, 0.2, 0.14, 0.1, 0.05)
 _DEFAULT_GRID = [(0.03, s) for s in _SPARSITIES] + [(1.0, s) for s in reversed(_SPARSITIES)]
 
 
+@dataclass(eq=False, repr=False)
 class MDTFSSelector(CohortSelector):
     """Choose features for the target together with its auxiliary tasks (Cheng et al., Eq. 1).
 
@@ -294,7 +258,9 @@ class MDTFSSelector(CohortSelector):
         Laplacian of the graph that joins rows of the same class. None tunes it.
     grid : {"default", "paper"}, default="default"
         The default keeps the fewest features whose AUC is within noise of the best. ``"paper"``
-        tries ten values of each penalty, and keeps the best.
+        tries ten values of each penalty, and keeps the best: 0.001 to 1 times the mean diagonal of
+        XᵀX over the number of domains for `alpha_similarity`, and for the sparse ones 0.002 to 0.4
+        times the value at which each alone selects nothing.
     cv : int, default=5
         Inner folds, by person.
     random_state : int, default=0
@@ -334,36 +300,18 @@ class MDTFSSelector(CohortSelector):
 
     _max_features = MAX_FEATURES
 
-    def __init__(
-        self,
-        target: Any = None,
-        stages: Any = None,
-        auxiliary: Any = None,
-        alpha_similarity: float | None = None,
-        alpha_l1: float | None = None,
-        alpha_l21: float | None = None,
-        standardize: bool = True,
-        fit_intercept: bool = True,
-        tol: float = 1e-8,
-        *,
-        alpha_manifold: float | None = 0.0,
-        grid: str = "default",
-        cv: int = 5,
-        random_state: Any = 0,
-    ) -> None:
-        self.target = target
-        self.stages = stages
-        self.auxiliary = auxiliary
-        self.alpha_similarity = alpha_similarity
-        self.alpha_l1 = alpha_l1
-        self.alpha_l21 = alpha_l21
-        self.standardize = standardize
-        self.fit_intercept = fit_intercept
-        self.tol = tol
-        self.alpha_manifold = alpha_manifold
-        self.grid = grid
-        self.cv = cv
-        self.random_state = random_state
+    auxiliary: Any = None
+    alpha_similarity: float | None = None
+    alpha_l1: float | None = None
+    alpha_l21: float | None = None
+    standardize: bool = True
+    fit_intercept: bool = True
+    tol: float = 1e-8
+    _: KW_ONLY
+    alpha_manifold: float | None = 0.0
+    grid: str = "default"
+    cv: int = 5
+    random_state: Any = 0
 
     def _select(self, X: Floats, domains: Domains) -> Mask:
         given = given_penalties(self)

@@ -8,7 +8,7 @@ where A = I + alpha_similarity × the Laplacian of the star that joins each task
 """
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +17,7 @@ from numpy.linalg import norm
 from numpy.typing import NDArray
 from sklearn.exceptions import ConvergenceWarning
 
-from nimdtl._solvers.axes import feature_axes
+from nimdtl._solvers.axes import Components, Scatter
 from nimdtl._solvers.logistic import fit_logistic
 from nimdtl._solvers.support_vectors import balanced_weights
 from nimdtl._utils.parameters import check_choice, check_number, check_positive
@@ -65,23 +65,43 @@ def _shrink(W: Floats, threshold: float, axis: int) -> Floats:
     return W * (1 - threshold / np.maximum(norm(W, axis=axis, keepdims=True), threshold))
 
 
-class RMLTFLSolver:
-    """Eq. 1 on one X and Y, for any penalties and any of the auxiliary tasks.
+class RMLTFLProblem:
+    """Eq. 1 on the target's rows and their multi-bit labels, for any penalties and tasks.
 
     It keeps only YYᵀ, YX and the eigenvectors of XᵀX, so no step's time grows with the rows.
     """
 
-    def __init__(self, X: Floats, Y: Floats) -> None:
+    def __init__(self, X: Floats, Y: Floats, centre: bool) -> None:
+        deviations = Y - Y.mean(axis=1, keepdims=True)
+        norms = norm(deviations, axis=1)
+        self.agreement = deviations[1:] @ deviations[0] / np.maximum(norms[1:] * norms[0], 1e-100)
+        if centre:
+            # A row is subtracted first, so that a constant column becomes exactly zero.
+            X = X - X[0]
+            X, Y = X - X.mean(axis=0), deviations
         self.n_rows, self.label_products, self.moments = len(X), Y @ Y.T, Y @ X
-        self.variances, self.axes = feature_axes(X)
-        self.axes[~X.any(axis=0)] = 0  # Rounding must not give a constant feature a weight.
+        components = Components(Scatter(X))
+        # Rounding must not give a constant feature a weight.
+        self.axes = components.axes * X.any(axis=0, keepdims=True).T
+        self.variances = components.values
+        self._latest: dict[bytes, RMLTFLSolution] = {}
 
     def gradient(self, W: Floats, A: Floats, used: Mask) -> Floats:
         """The smooth part's gradient by P, and by Q, at W = P + Q for the `used` rows of Y."""
         return 2 * A @ ((W @ self.axes * self.variances) @ self.axes.T - self.moments[used])
 
+    def gradient_norms(self, W: Floats, alpha_similarity: float, tasks: Mask, axis: int) -> Floats:
+        """The norms of that gradient, by feature (axis 0) or by task (axis 1)."""
+        used = np.append(True, tasks)
+        A = coupling_matrix(used.sum(), alpha_similarity)
+        return norm(self.gradient(W[used], A, used), axis=axis)
+
     def _duality_gap(self, P: Floats, Q: Floats, A: Floats, used: Mask, penalties: Floats) -> float:
-        """The gap to the dual point 2 A R, scaled into the feasible set, relative to the primal."""
+        """The gap to the dual point 2 s A R, relative to the primal.
+
+        s is the largest scale, up to 1, at which no feature's and no task's gradient has a norm
+        above its penalty. The dual's value there is 2 s tr(Rᵀ A Y) − s² tr(Rᵀ A R).
+        """
         alpha_features, alpha_tasks, _ = penalties
         W = P + Q
         gradient = self.gradient(W, A, used)
@@ -95,10 +115,9 @@ class RMLTFLSolver:
         scale = 1 / max(1, by_feature / alpha_features, by_task / alpha_tasks)
         return float(1 - (2 * scale * overlap - scale**2 * loss) / primal) if primal else 0.0
 
-    def solve(
-        self, penalties: Floats, used: Mask, tol: float, start: RMLTFLSolution | None = None
-    ) -> RMLTFLSolution:
-        """Minimise Eq. 1 for the `used` rows of Y. The others get weights of zero."""
+    def solve(self, penalties: Floats, tasks: Mask, tol: float) -> RMLTFLSolution:
+        """Minimise Eq. 1 by ADMM, from these tasks' last solution. The others get no weights."""
+        used, start = np.append(True, tasks), self._latest.get(tasks.tobytes())
         alpha_features, alpha_tasks, alpha_similarity = penalties
         A, n_features = coupling_matrix(used.sum(), alpha_similarity), len(self.axes)
         P = Q = np.zeros((len(A), n_features))
@@ -140,7 +159,34 @@ class RMLTFLSolver:
             )
         all_P, all_Q = np.zeros((2, used.size, n_features))
         all_P[used], all_Q[used] = P, Q
-        return RMLTFLSolution(all_P, all_Q, n_iter, gap)
+        self._latest[tasks.tobytes()] = solution = RMLTFLSolution(all_P, all_Q, n_iter, gap)
+        return solution
+
+    def fit(
+        self, penalties: Floats, tasks: Mask, rule: str | None, tol: float
+    ) -> tuple[RMLTFLSolution, Mask, Floats]:
+        """Solve, drop tasks by `rule`, and solve again.
+
+        Returns the solution, the tasks kept, and the norms of Q's columns in the first solve.
+        """
+        first = self.solve(penalties, tasks, tol)
+        norms = np.linalg.norm(first.Q, axis=1)
+        kept = tasks
+        if rule == "zero":
+            kept = tasks & (norms[1:] > 0)
+        elif rule == "outlying":
+            # The most informative task often has a large column too, but agrees with the target.
+            agrees = self.agreement * np.sqrt(self.n_rows) > _CRITICAL_Z
+            kept = tasks & (agrees | (norms[1:] <= norms[0]))
+        return first if (kept == tasks).all() else self.solve(penalties, kept, tol), kept, norms
+
+    def ridge_weights(self, support: Mask) -> Floats:
+        """The target's ridge regression on some features, by which a selection is judged."""
+        root = self.axes[support] * np.sqrt(self.variances)
+        gram, weights = root @ root.T, np.zeros(support.size)
+        ridge = (gram.trace() / self.n_rows + 1e-100) * np.eye(len(gram))
+        weights[support] = np.linalg.solve(gram + ridge, self.moments[0, support])
+        return weights
 
 
 DROP_RULES = ("outlying", "zero", None)
@@ -194,60 +240,6 @@ def own_task_auc(X: Floats, domains: Domains) -> tuple[Floats, Mask]:
     return aucs, learnable
 
 
-class RMLTFLProblem:
-    """The target's rows and their multi-bit labels. Solves on the same tasks are warm-started."""
-
-    def __init__(self, X: Floats, labels: Floats, centre: bool) -> None:
-        deviations = labels - labels.mean(axis=1, keepdims=True)
-        norms = np.linalg.norm(deviations, axis=1)
-        self.agreement = deviations[1:] @ deviations[0] / np.maximum(norms[1:] * norms[0], 1e-100)
-        self.n_rows = len(X)
-        if centre:
-            # A row is subtracted first, so that a constant column becomes exactly zero.
-            X = X - X[0]
-            X, labels = X - X.mean(axis=0), deviations
-        self.solver = RMLTFLSolver(X, labels)
-        self._latest: dict[bytes, RMLTFLSolution] = {}
-
-    def gradient_norms(self, W: Floats, alpha_similarity: float, tasks: Mask, axis: int) -> Floats:
-        """The norms of the smooth part's gradient at W, by feature (axis 0) or by task (axis 1)."""
-        used = np.append(True, tasks)
-        A = coupling_matrix(used.sum(), alpha_similarity)
-        return np.linalg.norm(self.solver.gradient(W[used], A, used), axis=axis)
-
-    def solve(self, penalties: Floats, tasks: Mask, tol: float) -> RMLTFLSolution:
-        """Minimise Eq. 1 with the given auxiliary tasks. The others get weights of zero."""
-        used, key = np.append(True, tasks), tasks.tobytes()
-        self._latest[key] = self.solver.solve(penalties, used, tol, self._latest.get(key))
-        return self._latest[key]
-
-    def fit(
-        self, penalties: Floats, tasks: Mask, rule: str | None, tol: float
-    ) -> tuple[RMLTFLSolution, Mask, Floats]:
-        """Solve, drop tasks by `rule`, and solve again.
-
-        Returns the solution, the tasks kept, and the norms of Q's columns in the first solve.
-        """
-        first = self.solve(penalties, tasks, tol)
-        norms = np.linalg.norm(first.Q, axis=1)
-        kept = tasks
-        if rule == "zero":
-            kept = tasks & (norms[1:] > 0)
-        elif rule == "outlying":
-            # The most informative task often has a large column too, but agrees with the target.
-            agrees = self.agreement * np.sqrt(self.n_rows) > _CRITICAL_Z
-            kept = tasks & (agrees | (norms[1:] <= norms[0]))
-        return first if (kept == tasks).all() else self.solve(penalties, kept, tol), kept, norms
-
-    def ridge_weights(self, support: Mask) -> Floats:
-        """The target's ridge regression on some features, by which a selection is judged."""
-        root = self.solver.axes[support] * np.sqrt(self.solver.variances)
-        gram, weights = root @ root.T, np.zeros(support.size)
-        ridge = (gram.trace() / self.n_rows + 1e-100) * np.eye(len(gram))
-        weights[support] = np.linalg.solve(gram + ridge, self.solver.moments[0, support])
-        return weights
-
-
 _PENALTIES = ("alpha_features", "alpha_tasks", "alpha_similarity")
 # The first two are fractions of the smallest penalty that makes P zero, and Q zero.
 _GRIDS: dict[str, tuple[Any, Any, Any]] = {
@@ -273,6 +265,7 @@ class _BlockFit(NamedTuple):
     tasks: dict[str, Any]
 
 
+@dataclass(eq=False, repr=False)
 class RMLTFLSelector(ScopedSelector):
     """Choose features that explain the target's labels and the auxiliary tasks' predictions.
 
@@ -298,6 +291,7 @@ class RMLTFLSelector(ScopedSelector):
     drop_tasks : {"outlying", "zero", None}, default="outlying"
         ``"outlying"`` drops a task that cannot be learnt from its own subjects, and one whose
         column of Q is larger than the target's unless its labels clearly agree with the target's.
+        Both tests are one-sided, at about 1%.
         ``"zero"``, the paper's rule, drops those whose column of Q is zero. None keeps all.
     per_modality : bool, default=False
         Fits each modality by itself.
@@ -311,7 +305,9 @@ class RMLTFLSelector(ScopedSelector):
         The duality gap at which to stop, as a share of the objective.
     grid : {"default", "paper"}, default="default"
         The default tries 20 triples, and keeps the most features whose AUC is within noise of
-        the best. ``"paper"`` tries ten values of each penalty, and keeps the best.
+        the best. ``"paper"`` tries ten values of each penalty, and keeps the best. As shares of the
+        values that empty P and Q, `alpha_features` runs from 0.5 to 0.1 (``"paper"``: 0.7 to 0.02)
+        and `alpha_tasks` from 0.9 to 0.7 (1 to 0.55). `alpha_similarity` is 0 or 0.5 (up to 3).
     cv : int, default=5
         Inner folds, by person.
     random_state : int, default=0
@@ -356,40 +352,20 @@ class RMLTFLSelector(ScopedSelector):
 
     _max_features = 5_000
 
-    def __init__(
-        self,
-        target: Any = None,
-        stages: Any = None,
-        auxiliary: Any = None,
-        alpha_features: float | None = None,
-        alpha_tasks: float | None = None,
-        alpha_similarity: float | None = None,
-        *,
-        drop_tasks: str | None = "outlying",
-        per_modality: bool = False,
-        union_folds: int | None = None,
-        standardize: bool = True,
-        fit_intercept: bool = True,
-        tol: float = 1e-8,
-        grid: str = "default",
-        cv: int = 5,
-        random_state: Any = 0,
-    ) -> None:
-        self.target = target
-        self.stages = stages
-        self.auxiliary = auxiliary
-        self.alpha_features = alpha_features
-        self.alpha_tasks = alpha_tasks
-        self.alpha_similarity = alpha_similarity
-        self.drop_tasks = drop_tasks
-        self.per_modality = per_modality
-        self.union_folds = union_folds
-        self.standardize = standardize
-        self.fit_intercept = fit_intercept
-        self.tol = tol
-        self.grid = grid
-        self.cv = cv
-        self.random_state = random_state
+    auxiliary: Any = None
+    alpha_features: float | None = None
+    alpha_tasks: float | None = None
+    alpha_similarity: float | None = None
+    _: KW_ONLY
+    drop_tasks: str | None = "outlying"
+    per_modality: bool = False
+    union_folds: int | None = None
+    standardize: bool = True
+    fit_intercept: bool = True
+    tol: float = 1e-8
+    grid: str = "default"
+    cv: int = 5
+    random_state: Any = 0
 
     def _check_settings(self) -> None:
         check_grid(self.grid)
@@ -404,7 +380,7 @@ class RMLTFLSelector(ScopedSelector):
     def _penalty_grid(self, problem: RMLTFLProblem, tasks: Mask) -> Floats:
         """Triples of penalties, scaled to the data, in an order that suits warm starts."""
         feature_shares, task_shares, similarities = _GRIDS[self.grid]
-        zeros = np.zeros((1 + tasks.size, len(problem.solver.axes)))
+        zeros = np.zeros((1 + tasks.size, len(problem.axes)))
         triples = []
         for similarity in _given_or(self.alpha_similarity, similarities):
             empties_P = problem.gradient_norms(zeros, similarity, tasks, axis=0).max() or 1.0
