@@ -9,11 +9,7 @@ import sys
 from pathlib import Path
 
 HERE = Path(__file__).parent
-PAGES = [
-    HERE.parent / "docs" / "performance.md",
-    HERE.parent / "docs" / "survival.md",
-    HERE / "timings.md",
-]
+PAGES = [HERE.parent / "docs" / "performance.md", HERE / "timings.md"]
 BLOCK = re.compile(r"<!-- (\w+)\.py(.*?) -->\n.*?<!-- end -->", re.S)
 
 

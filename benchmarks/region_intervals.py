@@ -1,4 +1,4 @@
-"""How often the regions' intervals hold the truth in simulation, for docs/figures.md."""
+"""How often the regions' intervals hold the truth in simulation, for docs/validation.md."""
 
 import numpy as np
 import pandas as pd
@@ -33,7 +33,7 @@ def shares(seed, n_people, size):
     pattern = population.corrwith(pd.Series(positive_score(model, population)))
     found = []
     for table, truth in ((cohort_effects(X, y, people, X[[]]), effect), (patterns, pattern)):
-        low, high = table.to_numpy().T[-2:]
+        low, high = (table.filter(like=end).squeeze(axis=1).to_numpy() for end in ("_low", "_high"))
         found += [np.mean((low < truth) & (truth < high)), np.mean((low > 0) | (high < 0))]
     return found
 

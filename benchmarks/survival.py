@@ -1,4 +1,4 @@
-"""Time to conversion in simulation: accuracy, intervals and speed. See docs/survival.md.
+"""Time to conversion in simulation: accuracy, intervals and speed. See docs/validation.md.
 
 python benchmarks/survival.py accuracy | intervals | speed [--first-seed N] [--seeds N]
 
