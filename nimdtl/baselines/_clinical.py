@@ -80,7 +80,20 @@ class _Stacked(CohortModel):
         return super()._represent(features)
 
     def regions_and_signature(self, X: Any) -> tuple[Floats, Floats]:
-        """The represented regions of adjusted rows, and the score of the brain's signature."""
+        """Give what the test of added value compares with the clinical model's residuals.
+
+        Parameters
+        ----------
+        X : DataFrame
+            Rows that are adjusted for confounds and site.
+
+        Returns
+        -------
+        regions : ndarray
+            The regions, as the model represents them.
+        signature : ndarray
+            Each row's score by the published signature.
+        """
         Z = self.representation_.transform(self._read_features(X))
         signature = chosen_signature(
             find_attribute(self.estimator, "signature"), self.task_.diagnoses

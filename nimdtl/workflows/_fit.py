@@ -87,7 +87,26 @@ def extract_cohort(
 
 
 def default_model(cohort: Cohort) -> str:
-    """The model that `fit_cohort` fits unless it is told another."""
+    """Name the model that `fit_cohort` fits unless it is told another.
+
+    Parameters
+    ----------
+    cohort : Cohort
+        The people to learn from.
+
+    Returns
+    -------
+    str
+        "brain+clinical" for a time to conversion with confounds, and otherwise "stage".
+
+    Examples
+    --------
+    >>> from nimdtl.cohort import read_cohort
+    >>> from nimdtl.datasets import make_cohort
+    >>> study = make_cohort(20, n_regions=10)
+    >>> default_model(read_cohort(study.participants, diagnosis="diagnosis", features=study.X))
+    'stage'
+    """
     has_confounds = clinical_table(cohort.table, replace(cohort.roles, clinical=())).shape[1]
     return COMBINED if cohort.times is not None and has_confounds else "stage"
 
