@@ -15,6 +15,7 @@ VISIT_WORDS = {
     "ADNI": r"(?:4_)?(?:bl|sc|scmri|init|m\d{2,3})|y\d{1,2}|uns\d",
     "OASIS-1, OASIS-2": r"mr\d+",
     "OASIS-3": r"(?:mr_)?d\d{4,5}",
+    "MIRIAD": r"\d\d?_mr_\d",
     "FreeSurfer": r"tp-?\d+",
     "labs": r"(?:visit|session|ses|timepoint|wave|month|year)[-_]?\d+|v-?\d+|baseline|screening"
     r"|(?:follow-?up|fu)\d*|rescan|retest|t0",
@@ -90,6 +91,7 @@ PATIENT_COLUMNS = (
 RECORD_COLUMNS = (
     *("ID", "study_id", "record_id", "MRI ID", "names", "fsid"),
     *("PUP_PUPTIMECOURSEDATA ID", "MR ID", "FS_FSDATA ID", "OASIS_session_label"),
+    *("ADRC_ADRCCLINICALDATA ID", "MR_session"),
 )
 FREESURFER_ID_COLUMN = r"Measure:\w+|[lr]h\.[\w.]+\.\w+"
 VISIT_COLUMNS = (

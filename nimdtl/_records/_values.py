@@ -87,8 +87,10 @@ def text_of(table: pd.DataFrame, column: str | None) -> pd.Series:
     """
     if column is None:
         return pd.Series("", table.index, dtype=object)
-    cells = map(cell_text, table[column].tolist())
-    text = ["" if cell.lower() in _MISSING else cell for cell in cells]
+    cells = list(map(cell_text, table[column].tolist()))
+    # Beside a plus, a minus is a result.
+    missing = _MISSING - {"-"} if "+" in cells else _MISSING
+    text = ["" if cell.lower() in missing else cell for cell in cells]
     return pd.Series(text, table.index, dtype=object, name=column)
 
 

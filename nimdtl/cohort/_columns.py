@@ -4,12 +4,13 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from nimdtl._features import is_category, structure_of
+from nimdtl._features import in_one_spelling, is_category, structure_of
 from nimdtl._records import (
     cell_text,
     is_numeric,
@@ -58,6 +59,7 @@ class ColumnReader:
     check_values: bool = True
     emptied: dict[str, Counter[str]] = field(default_factory=dict)
     remarks: list[str] = field(default_factory=list)
+    doubts: dict[str, list[float]] = field(default_factory=dict)
 
     def require_among(self, columns: list[str]) -> None:
         """Refuse a categorical column that has no role."""
@@ -125,7 +127,7 @@ class ColumnReader:
             if name == roles.site or is_category(name, column):
                 gone = column.isin([*ADNI_GAP_CODES, *map(str, ADNI_GAP_CODES)])
                 self._count(name, map(cell_text, column[gone].tolist()))
-                table[name] = column.mask(gone).array
+                table[name] = in_one_spelling(column.mask(gone)).array
             else:
                 self._without_codes(table, name, column)
         return table
@@ -148,7 +150,7 @@ class ColumnReader:
             codes = [code for code in codes if not 0 < code < 100]
         if _key(name) not in map(_key, self.categorical):
             self._question(table, name, possible, codes)
-        large = in_smaller_unit(values)
+        large = in_smaller_unit(np.where(np.isin(values, codes), np.nan, values))
         if large.any() and (structure_of(name) or age_sex_or_head_size(name) == "head size"):
             raise ValueError(
                 f"{source_of(table)}, column {name!r}: rows {some_of(table.index[large])} are "
@@ -157,7 +159,17 @@ class ColumnReader:
         return pd.Series(values, table.index)
 
     def notes(self) -> list[str]:
-        """What was taken for missing, for a limit and for a quantity."""
+        """What was taken for missing, for a limit and for a quantity, once all columns are read.
+
+        Doubts are raised only now, since the answer must list the codes of every column.
+        """
+        if self.doubts:
+            listed = " ".join(map(cell_text, dict.fromkeys(chain(*self.doubts.values()))))
+            raise ValueError(
+                f"{next(iter(self.doubts))} If so, empty these cells, or list the codes of all "
+                f"columns in `missing` of `read_cohort` (--missing {listed}). If the values are "
+                "real, give `missing=[]` (--missing none)."
+            )
         counts = [f"{name} {n.total()} ({some_of(n, 3)})" for name, n in self.emptied.items()]
         return (
             [f"Codes, taken as missing: {some_of(counts, 8)}."] if counts else []
@@ -207,13 +219,12 @@ class ColumnReader:
             return
         doubtful = np.isin(values, codes)
         rest, listed = values[~doubtful], " ".join(map(cell_text, codes))
-        raise ValueError(
+        doubt = (
             f"{source_of(table)}, column {column!r}, rows {some_of(table.index[doubtful])}: "
             f"{listed} may be a code for a missing value, as the others run from "
-            f"{np.nanmin(rest):g} to {np.nanmax(rest):g}. If so, empty these cells, or list all "
-            f"codes in `missing` of `read_cohort` (--missing {listed}). If the values are real, "
-            "give `missing=[]` (--missing none)."
+            f"{np.nanmin(rest):g} to {np.nanmax(rest):g}."
         )
+        self.doubts[doubt] = codes
 
 
 def _key(column: Any) -> str:

@@ -72,7 +72,7 @@ def find_images(files: Files) -> list[Path]:
     >>> len(find_images(folder))
     8
     """
-    found = [image for path in expand(files) for image in _below(path)]
+    found = [image for path in expand(files) for image in below(path)]
     images = dict.fromkeys(p for p in found if is_image_name(p.name) and not is_result_map(p))
     if not images:
         named = files if isinstance(files, str | os.PathLike) else " ".join(map(str, files))
@@ -82,11 +82,13 @@ def find_images(files: Files) -> list[Path]:
     return [p for p in images if str(p).lower() not in second_halves]
 
 
-def _below(path: Path) -> list[Path]:
+def below(path: Path, pattern: str = "*") -> list[Path]:
+    """List what a folder holds, at any depth; or else the file itself."""
     if not path.is_dir():
         return [path]
     # Unlike Path.rglob, this follows linked folders and skips hidden files.
-    return sorted(map(Path, glob.glob(f"{glob.escape(str(path))}/**", recursive=True)))  # noqa: PTH207
+    found = glob.glob(f"{glob.escape(str(path))}/**/{pattern}", recursive=True)  # noqa: PTH207
+    return sorted(map(Path, found))
 
 
 def choose_scans(

@@ -139,7 +139,8 @@ def states_by_row(table: pd.DataFrame, columns: dict[str, Sequence[Any]]) -> dic
             raise ValueError(
                 f"{source_of(table)}, column {column!r}: what {some_of(unknown)} means is not "
                 f"known. The labels found are {some_of(sorted(labels.unique()), 20)}. Say which "
-                "stand for normal, MCI and dementia, in `stages` (--stages 1 2 3,4)."
+                "stand for normal, MCI and dementia, in `stages` (--stages 1 2 3,4), and empty "
+                "the cells of any other diagnosis."
             )
         for row, label in labels.items():
             if states.setdefault(row, rank[label]) != rank[label]:
@@ -172,10 +173,15 @@ def months_by_row(
     """Return each visit's time in months, from an origin that is fixed for each person."""
     if unit not in (None, "date", "code", *MONTHS_PER_UNIT):
         raise ValueError(f"The time unit {unit!r} is none of days, months, years, date and code.")
-    usual = [*DATE_COLUMNS, *_TIME_UNITS]
-    column = require_column(table, time) if time else find_column(table, usual)
+    dated = (*DATE_PART_COLUMNS[-1], "year", "month", "day")
+    parts = [part for name in dated if (part := find_column(table, [name]))][:3]
+    # Beside a calendar year, a month is the calendar's too.
+    if not (parts and text_of(table, parts[0]).str.fullmatch(r"(19|20)\d\d").any()):
+        parts = []
+    usual = (find_column(table, [name]) for name in (*DATE_COLUMNS, *_TIME_UNITS))
+    usable = (name for name in usual if name not in parts and text_of(table, name).any())
+    column = require_column(table, time) if time else next(usable, None)
     coded = pd.Series({row: visit_month(who.visit) for row, who in rows.items()}, dtype=float)
-    parts = [part for name in DATE_PART_COLUMNS[-1] if (part := find_column(table, [name]))]
     unit = unit or unit_named_by(column)
     if column and unit in (None, "code"):
         months = text_of(table, column).map(visit_month).astype(float)
@@ -378,7 +384,10 @@ def _baseline(history: list[_Assessment]) -> _Assessment:
 def _label(
     history: list[_Assessment], baseline: _Assessment, horizon: float, window: float
 ) -> dict[str, Any]:
-    if baseline.state is None or (visit_month(baseline.name) or 0) > 0:
+    if (visit_month(baseline.name) or 0) > 0:
+        note = f"the first visit is {baseline.name!r}; if that is the baseline, call it 'bl'"
+        return {"reason": "no diagnosis at baseline", "note": note}
+    if baseline.state is None:
         return {"reason": "no diagnosis at baseline"}
     # The diagnosis at baseline replaces that at screening.
     later = [v for v in history if v is baseline or visit_month(v.name) != -1]

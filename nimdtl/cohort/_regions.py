@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
-from itertools import chain
+from itertools import chain, product
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +33,7 @@ from nimdtl._utils.feature_names import ROLES, feature_name, modality_of, some_o
 from nimdtl._utils.modalities import MODALITY_OF_TRACER, TRACERS, usual_name
 from nimdtl._utils.sidecars import record_beside
 from nimdtl.atlases import current_name, parse_region, respellings, split_side
-from nimdtl.cohort._layouts import Files, expand
+from nimdtl.cohort._layouts import Files, below, expand
 from nimdtl.cohort._ledger import PERSON, VISIT, Ledger
 from nimdtl.cohort._region_columns import choose_regions, in_pairs, is_region
 from nimdtl.cohort._rows import (
@@ -58,10 +58,10 @@ _WORDS = (
     "|seg(mentation)?|control|check|status|result|rating|grade|outcome|flag)*"
 )
 _RATING = f"{_WORDS}(qc|quality){_WORDS}"
-# ADNI rates FreeSurfer's segmentation by lobe and structure.
-_PARTS = "(temp|front|par|insula|occ|bg|cwm|vent|[lr]hip|hippo)qc"
+# ADNI rates FreeSurfer's segmentation by lobe and structure. TADPOLE adds the file's name.
+_PARTS = "(overall|temp|front|par|insula|occ|bg|cwm|vent|[lr]hip|hippo)qc(ucsffs.*)?"
 # A reason may follow, as in "Fail (motion)".
-_FAILED = r"(fail(ed|ure)?|unusable|reject(ed)?|excluded?)(\W.*)?"
+_FAILED = r"(fail(ed|ure)?|unusable|reject(ed)?|excluded?|quarantined)(\W.*)?"
 # The columns' names, and the cells that mean failure.
 _FAILURES = {
     f"{_RATING}|{_PARTS}": f"{_FAILED}|hippocampus only",
@@ -125,9 +125,7 @@ _STATS_COLUMNS = {
 def region_files(files: Files, ledger: Ledger) -> list[Path]:
     """List the tables that paths, globs and FreeSurfer's folders stand for."""
     paths = expand(files)
-    stats = sorted(
-        path for folder in filter(Path.is_dir, paths) for path in folder.rglob("*.stats")
-    )
+    stats = sorted(chain(*(below(folder, "*.stats") for folder in filter(Path.is_dir, paths))))
     names = {path.name for path in stats}
     chosen = {next(filter(names.__contains__, choices), "") for choices in _IN_FOLDERS}
     found = [path for path in paths if not path.is_dir()] + [p for p in stats if p.name in chosen]
@@ -238,7 +236,7 @@ def _clinica_values(cells: pd.DataFrame) -> dict[str, str]:
     return dict(zip(sided, values, strict=False)) | sizes
 
 
-def _read_stats(path: Path) -> pd.DataFrame:
+def _read_stats(path: Path, modality: str) -> pd.DataFrame:
     """One of FreeSurfer's stats files. The person is the folder that holds ``stats``."""
     text = path.read_text("utf-8", "replace")
     lines = [line.strip() for line in text.splitlines()]
@@ -256,12 +254,15 @@ def _read_stats(path: Path) -> pd.DataFrame:
             f"{path} is cut short, or is no table of regions. Run FreeSurfer on this scan again, "
             "or leave the file out."
         )
-    values = {"Measure:volume" if "Volume_mm3" in header else PERSON: _run_of(path)}
-    for column in filter(header.__contains__, _STATS_COLUMNS):
-        for row in rows:
-            name = row[header.index("StructName")]
-            name = _STATS_COLUMNS[column].format(side=path.name[:2].lower(), name=name)
-            values[name] = row[header.index(column)]
+    # Of a PET scan, mri_segstats gives each region's mean beside its volume.
+    wanted = {"Mean": "{name}"} if modality in TRACERS else _STATS_COLUMNS
+    columns = [column for column in wanted if column in header]
+    hemisphere = re.search(r"^# hemi +([lr]h)", text, re.M)
+    side = hemisphere[1] if hemisphere else path.name[:2].lower()
+    values = {"Measure:volume" if "Volume_mm3" in columns else PERSON: _run_of(path)}
+    for column, row in product(columns, rows):
+        name = wanted[column].format(side=side, name=row[header.index("StructName")])
+        values[name] = row[header.index(column)]
     for name, value in re.findall(r"^# Measure .+?, ([\w-]+),.* ([\d.]+),", text, re.M):
         if path.name.lower().startswith("aseg") or _is_size(name):
             values[name] = value
@@ -358,7 +359,11 @@ def read_region_tables(
     else:
         # Several files may be stacked, and then their text as a whole shows the decimal mark.
         numeric = None if tables[1:] else lambda header: _measured(header[1:], spelt)
-        read = [one for path in tables for one in _read_file(path, keys, columns, ledger, numeric)]
+        read = [
+            one
+            for path in tables
+            for one in _read_file(path, prefix, keys, columns, ledger, numeric)
+        ]
         given = _named_by_paths(read, keys, known)
         given, making = _told_apart(with_visits(given, keys[1]), spelt), making_of_tables(given)
     measures, alike = measures_in_files(given), defaultdict(list)
@@ -394,13 +399,13 @@ def read_region_tables(
 
 
 def _read_file(
-    path: Path, keys: Sequence[str | None], columns: Any, ledger: Ledger, as_numbers: Any
+    path: Path, modality: str, keys: Any, columns: Any, ledger: Ledger, as_numbers: Any
 ) -> list[pd.DataFrame]:
     def has_features(header: list[str], _: list[str]) -> bool:
         return any(map(is_region, header)) or bool(_asked_for(header, columns or ()))
 
     if path.suffix.lower() == ".stats" or _is_list_of_volumes(path.name):
-        return [_read_stats(path)]
+        return [_read_stats(path, modality)]
     return [
         _row(_clinica_values(one), source_of(one)) if find_column(one, ["label_name"]) else one
         for one in read_sheets(path, keys, ledger, has_features, as_numbers)

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import lru_cache
@@ -173,12 +173,18 @@ def identify_rows(
     found = {}
     people = split_ids(text_of(table, id_column).tolist())
     visits, headings = (text_of(table, name).tolist() for name in (visit_column, table.columns[0]))
-    for row, who, visit, heading in zip(table.index, people, visits, headings, strict=True):
-        if not who.name or _is_summary(who.name) or _is_summary(heading):
+    uses = Counter(headings)
+    others = [text_of(table, n).tolist() for n in id_names(table.columns) if n != id_column]
+    cells = zip(table.index, people, visits, headings, *others, strict=True)
+    for row, who, visit, heading, *records in cells:
+        # A word that heads several rows, such as an "average" education, is a value.
+        if not who.name or _is_summary(who.name) or (_is_summary(heading) and uses[heading] == 1):
             ledger.add(Identity(who.name), "no id", f"{source_of(table)}, row {row}")
         else:
             visit = "" if who.visit else visit or who.tag
-            found[row] = with_time(replace(who, visit=visit)) if visit else who
+            # A second id, as OAS30001_MR_d0129 beside OAS30001, may say when the row is from.
+            ends = list(filter(None, (record.partition(who.person)[2] for record in records)))
+            found[row] = with_time(replace(who, visit=visit), *ends) if visit or ends else who
     return found
 
 

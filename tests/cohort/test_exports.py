@@ -183,3 +183,71 @@ def test_codes_need_their_meaning_once_there_are_later_scans(codes, row_per_visi
 
 def test_codes_that_change_between_visits_are_diagnoses():
     assert len(read(table(id=list("aabb"), visit=["bl", "m36"] * 2, dx=[0, 0, 0, 1]))) == 4
+
+
+def test_a_second_id_says_when_an_oasis3_scan_was_taken():
+    people = pd.DataFrame({"OASISID": ["OAS30001", "OAS30002"], "days_to_visit": 0})
+    scans = ["OAS30001_MR_d0020", "OAS30001_MR_d1500", "OAS30002_MR_d2600"]
+    regions = pd.DataFrame({"Subject": [scan[:8] for scan in scans], "MR_session": scans})
+    cohort = read_cohort(people, features=regions.assign(lh_insula=[1, 2, 3]))
+    assert cohort.X["lh_insula"].tolist() == [1]
+
+
+def test_miriads_scans_are_visits_of_their_person():
+    scans = ["miriad_188_AD_M_01_MR_1", "miriad_188_AD_M_01_MR_2", "miriad_188_AD_M_05_MR_1"]
+    regions = pd.DataFrame({"Measure:volume": scans, "Left-Hippocampus": [3100, 3110, 3000]})
+    cohort = read_cohort(pd.DataFrame({"Subject": ["miriad_188"]}), features=regions)
+    assert list(cohort.groups) == ["miriad_188"] * 3
+
+
+def write_stats(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+
+
+SEGMENTS = "# ColHeaders SegId Volume_mm3 StructName Mean\n17 3600 Left-Hippocampus 1.25"
+TWO = pd.DataFrame({"participant_id": ["sub-01", "sub-02"]})
+
+
+def test_the_stats_of_a_pet_scan_give_its_uptake(tmp_path):
+    for name in TWO["participant_id"]:
+        write_stats(tmp_path / name / "stats/suvr.stats", SEGMENTS)
+    cohort = read_cohort(TWO, features={"amyloid": f"{tmp_path}/*/stats/suvr.stats"})
+    assert cohort.X["amyloid__Left-Hippocampus"].tolist() == [1.25, 1.25]
+
+
+def test_a_linked_subject_folder_is_read(tmp_path):
+    write_stats(tmp_path / "subjects/sub-01/stats/aseg.stats", SEGMENTS)
+    write_stats(tmp_path / "disk/sub-02/stats/aseg.stats", SEGMENTS)
+    (tmp_path / "subjects/sub-02").symlink_to(tmp_path / "disk/sub-02")
+    assert len(read_cohort(TWO, features=tmp_path / "subjects")) == 2
+
+
+def test_a_renamed_stats_file_states_its_side(tmp_path):
+    for name in TWO["participant_id"]:
+        text = "# hemi rh\n# ColHeaders StructName ThickAvg\nentorhinal 3.1"
+        write_stats(tmp_path / f"{name}_rh.aparc.stats", text)
+    assert list(read_cohort(TWO, features=f"{tmp_path}/*.stats").X) == ["rh_entorhinal_thickness"]
+
+
+@pytest.mark.parametrize(
+    ("column", "failed"), [("FS QC Status", "Quarantined"), ("OVERALLQC_UCSFFSX_11_02_15", "Fail")]
+)
+def test_oasis3s_and_tadpoles_failures_are_left_out(column, failed):
+    regions = TWO.assign(lh_insula=[1, 2], **{column: [failed, "Pass"]})
+    assert list(read_cohort(TWO, features=regions).groups) == ["sub-02"]
+
+
+def test_a_minus_beside_a_plus_is_a_result():
+    table = TWO.assign(lh_insula=[1, 2], status=["+", "-"])
+    cohort = read_cohort(table, features=table, clinical=["status"])
+    assert cohort.X["clinical__status"].tolist() == ["+", "-"]
+
+
+def test_the_advice_lists_the_codes_of_every_column():
+    table = pd.DataFrame({"RID": range(40), "GRAYVOL": np.linspace(500, 600, 40)})
+    table["LHIPPO"] = np.linspace(2.8, 3.4, 40)
+    table.loc[0, "GRAYVOL"], table.loc[1, "LHIPPO"] = 8888.888, 9.9999
+    with pytest.raises(ValueError, match=r"--missing 8888\.888 9\.9999"):
+        read_cohort(table, features=table)
+    assert read_cohort(table, features=table, missing=[8888.888, 9.9999]).X.isna().sum().sum() == 2

@@ -258,3 +258,12 @@ def test_the_ledger_spells_ids_as_the_participants_table_does(listed, other):
     regions = pd.DataFrame({"id": other.format(1003), "visit": ["bl", "m36"], "lh_insula": 1.5})
     ledger = read_cohort(people, features=regions).ledger
     assert list(ledger["participant_id"]) == [listed.format(1003)]
+
+
+def test_a_value_in_the_first_column_is_no_row_of_totals():
+    people = pd.DataFrame(
+        {"education": ["average", "low", "average", "Mean"], "RID": [1, 2, 3, 2.5]}
+    )
+    cohort = read_cohort(people, features=pd.DataFrame({"RID": [1, 2, 3], "lh_insula": 1}))
+    assert len(cohort) == 3
+    assert cohort.ledger["reason"].tolist() == ["no id"]

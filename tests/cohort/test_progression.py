@@ -103,3 +103,19 @@ def test_oasis2(real_data):
             expected = "sMCI" if (rating[months >= 33] == 0.5).any() else "undetermined"
         assert labels.loc[person, ["progression", "reason"]].dropna().tolist() == [expected]
     assert {"sMCI", "pMCI"} < set(labels["progression"])
+
+
+def test_a_late_first_visit_is_named_in_the_note():
+    assert "'year1'" in label_progression(adnimerge("year1:MCI year3:Dementia"))["note"].item()
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        {"Year": [2015, 2016, 2017], "Month": [11, 2, 5], "Day": 5},
+        {"Date": "", "days": [0, 92, 547]},
+    ],
+)
+def test_neither_a_calendars_month_nor_an_empty_column_is_the_time(times):
+    person = label_progression(adnimerge("v1:MCI v2:MCI v3:Dementia", **times)).iloc[0]
+    assert person["months"] == pytest.approx(18, abs=0.1)
