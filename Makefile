@@ -40,7 +40,6 @@ dist: .venv/developing
 	rm -rf dist
 	$(BIN)/python -m build --quiet
 
-# The preprocess extra is large, so it is installed and tested only here.
 test-wheel: dist
 	$(PYTHON) -m venv --clear .venv-wheel
 	.venv-wheel/bin/python $(PIP) "$$(ls dist/*.whl)[preprocess,test]"
@@ -82,5 +81,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/developing: $(BUILD_INPUTS) | $(BIN)/python
-	$(BIN)/python $(PIP) --editable '.[dask,test,oracles,develop]'
+	$(BIN)/python $(PIP) --editable '.[dask,preprocess,test,oracles,develop]'
 	touch $@ .venv/installed

@@ -2,6 +2,7 @@
 
 import ast
 import re
+import tomllib
 from collections import Counter
 from importlib import import_module
 from pathlib import Path
@@ -40,6 +41,14 @@ def test_every_released_name_still_imports():
     for module, *names in map(str.split, lines):
         assert set(names) <= set(import_module(module).__all__)
         assert all(hasattr(import_module(module), name) for name in names)
+
+
+def test_the_wheel_lists_every_file_that_is_not_code():
+    project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())
+    listed = project["tool"]["setuptools"]["package-data"]
+    patterns = [*listed["*"], *listed["nimdtl.preprocessing"], "*.py", "*.pyc", "_solvers/*"]
+    files = (path for path in ROOT.rglob("*") if path.is_file() and "_atlas_data" not in path.parts)
+    assert [path for path in files if not any(map(path.match, patterns))] == []
 
 
 def test_data_travel_in_arguments():
