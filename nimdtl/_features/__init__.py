@@ -43,6 +43,7 @@ from nimdtl._features._outer import OuterModel as OuterModel
 from nimdtl._features._outer import Screened as Screened
 from nimdtl._features._regression import Coding as Coding
 from nimdtl._features._regression import gap_notes as gap_notes
+from nimdtl._features._regression import in_one_spelling as in_one_spelling
 from nimdtl._features._regression import inverse_and_unseen as inverse_and_unseen
 from nimdtl._features._regression import is_category as is_category
 from nimdtl._features._regression import least_squares as least_squares

@@ -89,6 +89,12 @@ def level_names(column: pd.Series) -> NDArray[Any]:
     return np.array([*names, None], object)[codes]
 
 
+def in_one_spelling(column: pd.Series) -> pd.Series:
+    """A categorical column in which each level is spelt as in its first row."""
+    _, first, level = np.unique(level_names(column).astype(str), True, True)
+    return column.iloc[first[level]].set_axis(column.index)
+
+
 def is_category(name: Any, column: pd.Series) -> bool:
     """Whether a column is text, or by its name holds codes. Other whole numbers are numbers."""
     if not pd.api.types.is_numeric_dtype(column.infer_objects()):

@@ -332,7 +332,7 @@ class Screen:
                 impossible[:, columns] &= x != 0
             elif len(columns) >= _QUORUM:
                 change, typical = measure_named(measure).most_change, centre[columns]
-                is_multiple = (x > change * typical) | (x * change < typical)
+                is_multiple = (x > change * typical) | (x < typical / change)
                 off |= is_multiple & is_steady[columns] & is_number[:, columns]
                 off |= (distance[:, columns] > 4 * _FAR) & (low[columns] < 0)
             judged = ~np.isnan(x) & (spread[columns] > 0) & (off | ~impossible[:, columns])

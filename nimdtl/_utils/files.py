@@ -91,8 +91,9 @@ def refuse_foreign(paths: Iterable[Path], own: Iterable[Path], option: str = _OU
     foreign = sorted(filter(os.path.lexists, set(paths) - set(own)))
     if foreign:
         raise FileExistsError(
-            f"{foreign[0]} has the name of an output, but nimdtl did not write it, or it was "
-            f"changed since. It is never replaced: move it, or choose another {option}."
+            f"{foreign[0]} has the name of an output, but nimdtl did not write it for this "
+            "one, or it was changed since. It is never replaced: move it, or choose another "
+            f"{option}."
         )
 
 

@@ -73,8 +73,8 @@ def refuse_unnamed_repeats(features: Floats) -> None:
         raise ValueError(
             f"Many rows look like repeat scans, such as rows {pairs.earlier[first]} and "
             f"{pairs.row[first]}, but have no ids, so a fold could test someone whom it also "
-            "trains on. Give `groups` to `fit` (under scikit-learn's tools, `params={'groups': "
-            "ids}`), or index X and y by `participant_id`, or use `nimdtl.compare`."
+            "trains on. Index X and y by `participant_id`, and cross-validate with "
+            "`cv=TargetKFold(target)` or `nimdtl.compare`. For a single fit, give `groups`."
         )
 
 

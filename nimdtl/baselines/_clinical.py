@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -141,13 +142,17 @@ class _Stacked(CohortModel):
         return coef, slope
 
 
-def _logistic(design: Floats, signs: Any) -> tuple[Floats, Floats, Floats]:
-    """Weights at C = 1, their variances, and each row's optimism by one Newton step."""
-    weights, intercept = fit_logistic(design, signs, 1.0)
+def _logistic(design: Floats, signs: Any, person: Any) -> tuple[Floats, Floats, Floats]:
+    """Weights at C = 1, their variances, and each row's optimism by one Newton step.
+
+    A person's scans are not independent, so together they count as one.
+    """
+    share = 1 / np.bincount(person)[person]
+    weights, intercept = fit_logistic(design, signs, 1.0, share)
     fitted = expit(design @ weights + intercept)
     design, curvature = np.column_stack([np.ones(len(design)), design]), fitted * (1 - fitted)
     penalty = np.diag([0.0, *np.ones(len(weights))])
-    covariance = np.linalg.inv((design.T * curvature) @ design + penalty)
+    covariance = np.linalg.inv((design.T * (share * curvature)) @ design + penalty)
     variance = np.einsum("ij,jk,ik->i", design, covariance, design)
     optimism = variance * ((signs > 0) - fitted) / (1 - variance * curvature)
     return weights, np.diag(covariance)[1:], optimism
@@ -199,17 +204,18 @@ class ClinicalClassifier(_Stacked, CohortClassifier):
 
     def _learn(self, X: Floats, domains: Domains) -> tuple[Scorer, Floats]:
         rows = domains.target != 0
-        signs, brain, held_out = domains.target[rows], None, None
+        logistic = partial(_logistic, signs=domains.target[rows], person=domains.person[rows])
+        brain = held_out = None
         if self.estimator is not None:
             brain, held_out = self._learn_brain(X, domains)
             brain = on_columns(brain, ~self._is_clinical)
             held_out = brain(X[rows]) if held_out is None else held_out
-        coef, slope = self._regress(X[rows], held_out, lambda one: _logistic(one, signs)[:2])
+        coef, slope = self._regress(X[rows], held_out, lambda one: logistic(one)[:2])
         scorer, design = LinearScorer(coef), X[rows][:, self._is_clinical]
         if brain is None or held_out is None or not slope:
-            return scorer, scorer(X[rows]) - _logistic(design, signs)[2]
+            return scorer, scorer(X[rows]) - logistic(design)[2]
         design = np.column_stack([design, held_out / held_out.std()])
-        score = scorer(X[rows]) + slope * held_out - _logistic(design, signs)[2]
+        score = scorer(X[rows]) + slope * held_out - logistic(design)[2]
         return weighted_sum([scorer, brain], [1, slope]), score
 
 

@@ -6,6 +6,8 @@ from nimdtl.classifiers._stage import StageTransferClassifier, StageTransferSurv
 
 # isort: split
 # For other sub-packages only.
+from nimdtl.classifiers._mdtl import MDTLSettings as MDTLSettings
+from nimdtl.classifiers._ot import OTSettings as OTSettings
 from nimdtl.classifiers._ot import replay_transport as replay_transport
 from nimdtl.classifiers._ot_parts import EstimatorScorer as EstimatorScorer
 from nimdtl.classifiers._ot_parts import RowTransform as RowTransform

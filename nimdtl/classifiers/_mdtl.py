@@ -188,8 +188,8 @@ def _default_mixes(n_tasks: int) -> Floats:
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class MDTCSearch(CohortClassifier):
-    """Cross-validates every candidate, and refits the best ones. Subclasses give the supports."""
+class _MDTCSettings:
+    """The parameters of `MDTCClassifier`."""
 
     C: float | None = None
     auxiliary_weights: Any = None
@@ -199,6 +199,24 @@ class MDTCSearch(CohortClassifier):
     grid: str = "default"
     cv: int = 5
     random_state: Any = 0
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class MDTLSettings(_MDTCSettings):
+    """The parameters that `MDTLClassifier` and its decoder share."""
+
+    alpha_similarity: float | None = None
+    alpha_l1: float | None = None
+    alpha_l21: float | None = None
+    alpha_manifold: float | None = 0.0
+    strategy: int = 1
+    transfer_classifier: bool = True
+    tol: float = 1e-8
+
+
+@dataclass(eq=False, repr=False)
+class MDTCSearch(_MDTCSettings, CohortClassifier):
+    """Cross-validates every candidate, and refits the best ones. Subclasses give the supports."""
 
     def _selections(self, X: Floats, domains: Domains) -> tuple[pd.DataFrame, Select]:
         """The settings of feature selection to try, one per row, and what applies them."""
@@ -384,8 +402,8 @@ def _largest(coef: Floats, count: int) -> Mask:
     return (ranks < count) & (coef != 0)
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
-class MDTLClassifier(MDTCSearch):
+@dataclass(eq=False, repr=False)
+class MDTLClassifier(MDTLSettings, MDTCSearch):
     """Select features as `MDTFSSelector` does, then classify as `MDTCClassifier` does.
 
     Both steps are tuned together, on the held-out AUC of the whole model. Only the selected
@@ -472,14 +490,6 @@ class MDTLClassifier(MDTCSearch):
     """
 
     _max_features = MAX_FEATURES
-
-    alpha_similarity: float | None = None
-    alpha_l1: float | None = None
-    alpha_l21: float | None = None
-    alpha_manifold: float | None = 0.0
-    strategy: int = 1
-    transfer_classifier: bool = True
-    tol: float = 1e-8
 
     def _check_settings(self, n_rows: int) -> None:
         super()._check_settings(n_rows)

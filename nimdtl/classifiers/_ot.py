@@ -52,7 +52,30 @@ _DEFAULT_REG = 0.1
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class OTTransferClassifier(CohortClassifier):
+class OTSettings:
+    """The parameters that `OTTransferClassifier` and its decoder share."""
+
+    selector: Any = None
+    reg: float | None = None
+    penalty: str | None = None
+    eta: float = 0.1
+    class_cost: float | None = None
+    mapping: str | None = None
+    strength: float | None = None
+    auxiliary_weight: float | None = None
+    direction: str = "to_auxiliary"
+    kernel: str = "linear"
+    degree: int = 3
+    C: float | None = None
+    estimator: Any = None
+    n_bags: int = 1
+    voting: str = "soft"
+    cv: int = 5
+    random_state: Any = 0
+
+
+@dataclass(eq=False, repr=False)
+class OTTransferClassifier(OTSettings, CohortClassifier):
     """Map the target's features onto those of an easier task, then classify (Liu et al.).
 
     Optimal transport maps ("moves") the target's subjects onto the distribution of the auxiliary
@@ -163,24 +186,6 @@ class OTTransferClassifier(CohortClassifier):
 
     _max_rows = 20_000
     _max_features = 5_000
-
-    selector: Any = None
-    reg: float | None = None
-    penalty: str | None = None
-    eta: float = 0.1
-    class_cost: float | None = None
-    mapping: str | None = None
-    strength: float | None = None
-    auxiliary_weight: float | None = None
-    direction: str = "to_auxiliary"
-    kernel: str = "linear"
-    degree: int = 3
-    C: float | None = None
-    estimator: Any = None
-    n_bags: int = 1
-    voting: str = "soft"
-    cv: int = 5
-    random_state: Any = 0
 
     @property
     def _reg(self) -> float:

@@ -1,6 +1,7 @@
 """The decoders: of two classes, and of the time to conversion."""
 
 import re
+from dataclasses import KW_ONLY, dataclass
 from inspect import getdoc, signature
 from typing import Any, TypeVar
 
@@ -12,6 +13,8 @@ from nimdtl._features import final_step, find_attribute, plain_score, require_tw
 from nimdtl._utils.types import Floats, Mask
 from nimdtl.classifiers import (
     MDTLClassifier,
+    MDTLSettings,
+    OTSettings,
     OTTransferClassifier,
     StageTransferClassifier,
     StageTransferSurvival,
@@ -202,19 +205,21 @@ class RegionDecoder(Decoder):
     """
 
 
-_SECTIONS = """
-
-Parameters
-----------
+_OWN_PARAMETERS = """
 masker : masker, optional
     By default the one that suits a `Cohort`, and otherwise grey-matter volumes on CerebrA.
-{parameters}
 confounds : list of str, optional
     Columns of `X` whose effect is removed from the regions, such as age and head size.
 site : str, optional
     The column of `X` that names the site, for ComBat.
 covariates : list of str, optional
     Columns of `X`, such as clinical scores, to use as features. They enter no brain map.
+"""
+_SECTIONS = """
+
+Parameters
+----------
+{parameters}
 
 See Also
 --------
@@ -242,163 +247,55 @@ def _documented(decoder: type[Documented]) -> type[Documented]:
     """Complete a decoder's docstring with its classifier's parameters."""
     classifier: Any = decoder._model
     text = (getdoc(classifier) or "").partition("Parameters\n----------\n")[2].partition("\n\n")[0]
+    text += _OWN_PARAMETERS.rstrip()
     entries = {entry.split()[0]: entry for entry in re.split(r"\n(?=\w)", text)}
     decoder.__doc__ = (decoder.__doc__ or "") + _SECTIONS.format(
-        parameters="\n".join(entries[n] for n in signature(decoder).parameters if n in entries),
+        parameters="\n".join(entries[n] for n in signature(decoder).parameters),
         classifier=classifier.__name__,
         decoder=decoder.__name__,
     )
     return decoder
 
 
+@dataclass(eq=False, repr=False)
+class _TransferDecoder(Decoder):
+    """The parameters of each decoder that has a classifier of its own."""
+
+    masker: Any = None
+    target: Any = None
+    stages: Any = None
+    auxiliary: Any = None
+    _: KW_ONLY
+    prior: float | str | None = None
+    confounds: Any = None
+    site: str | None = None
+    covariates: Any = None
+
+
 @_documented
-class MDTLDecoder(Decoder):
+@dataclass(eq=False, repr=False)
+class MDTLDecoder(MDTLSettings, _TransferDecoder):
     """Multi-domain transfer learning (Cheng et al. 2017) on scans."""
 
     _model = MDTLClassifier
 
-    def __init__(
-        self,
-        masker: Any = None,
-        target: Any = None,
-        stages: Any = None,
-        auxiliary: Any = None,
-        *,
-        alpha_similarity: float | None = None,
-        alpha_l1: float | None = None,
-        alpha_l21: float | None = None,
-        alpha_manifold: float | None = 0.0,
-        strategy: int = 1,
-        transfer_classifier: bool = True,
-        C: float | None = None,
-        auxiliary_weights: Any = None,
-        kernel: str = "linear",
-        degree: int = 3,
-        balanced: bool = True,
-        grid: str = "default",
-        cv: int = 5,
-        prior: float | str | None = None,
-        random_state: Any = 0,
-        tol: float = 1e-8,
-        confounds: Any = None,
-        site: str | None = None,
-        covariates: Any = None,
-    ) -> None:
-        self.masker = masker
-        self.target = target
-        self.stages = stages
-        self.auxiliary = auxiliary
-        self.alpha_similarity = alpha_similarity
-        self.alpha_l1 = alpha_l1
-        self.alpha_l21 = alpha_l21
-        self.alpha_manifold = alpha_manifold
-        self.strategy = strategy
-        self.transfer_classifier = transfer_classifier
-        self.C = C
-        self.auxiliary_weights = auxiliary_weights
-        self.kernel = kernel
-        self.degree = degree
-        self.balanced = balanced
-        self.grid = grid
-        self.cv = cv
-        self.prior = prior
-        self.random_state = random_state
-        self.tol = tol
-        self.confounds = confounds
-        self.site = site
-        self.covariates = covariates
-
 
 @_documented
-class OTTransferDecoder(Decoder):
+@dataclass(eq=False, repr=False)
+class OTTransferDecoder(OTSettings, _TransferDecoder):
     """Transfer by optimal transport (Liu et al. 2022) on scans."""
 
     _model = OTTransferClassifier
 
-    def __init__(
-        self,
-        masker: Any = None,
-        target: Any = None,
-        stages: Any = None,
-        auxiliary: Any = None,
-        *,
-        selector: Any = None,
-        reg: float | None = None,
-        penalty: str | None = None,
-        eta: float = 0.1,
-        class_cost: float | None = None,
-        mapping: str | None = None,
-        strength: float | None = None,
-        auxiliary_weight: float | None = None,
-        direction: str = "to_auxiliary",
-        kernel: str = "linear",
-        degree: int = 3,
-        C: float | None = None,
-        estimator: Any = None,
-        n_bags: int = 1,
-        voting: str = "soft",
-        cv: int = 5,
-        prior: float | str | None = None,
-        random_state: Any = 0,
-        confounds: Any = None,
-        site: str | None = None,
-        covariates: Any = None,
-    ) -> None:
-        self.masker = masker
-        self.target = target
-        self.stages = stages
-        self.auxiliary = auxiliary
-        self.selector = selector
-        self.reg = reg
-        self.penalty = penalty
-        self.eta = eta
-        self.class_cost = class_cost
-        self.mapping = mapping
-        self.strength = strength
-        self.auxiliary_weight = auxiliary_weight
-        self.direction = direction
-        self.kernel = kernel
-        self.degree = degree
-        self.C = C
-        self.estimator = estimator
-        self.n_bags = n_bags
-        self.voting = voting
-        self.cv = cv
-        self.prior = prior
-        self.random_state = random_state
-        self.confounds = confounds
-        self.site = site
-        self.covariates = covariates
-
 
 @_documented
-class StageTransferDecoder(Decoder):
+@dataclass(eq=False, repr=False, kw_only=True)
+class StageTransferDecoder(_TransferDecoder):
     """Stage transfer on scans. `std_img_` gives the uncertainty of `coef_img_`."""
 
     _model = StageTransferClassifier
 
-    def __init__(
-        self,
-        masker: Any = None,
-        target: Any = None,
-        stages: Any = None,
-        auxiliary: Any = None,
-        *,
-        prior: float | str | None = None,
-        signature: Any = "auto",
-        confounds: Any = None,
-        site: str | None = None,
-        covariates: Any = None,
-    ) -> None:
-        self.masker = masker
-        self.target = target
-        self.stages = stages
-        self.auxiliary = auxiliary
-        self.prior = prior
-        self.signature = signature
-        self.confounds = confounds
-        self.site = site
-        self.covariates = covariates
+    signature: Any = "auto"
 
     @property
     def std_img_(self) -> dict[Any, Any]:
@@ -511,6 +408,7 @@ class SurvivalDecoder(BaseDecoder):
         return self._paint(self.regions_["pattern"])
 
 
+@dataclass(eq=False, repr=False)
 class StageTransferSurvivalDecoder(SurvivalDecoder):
     """Stage transfer for the time to conversion, on scans. `SurvivalDecoder` has the attributes.
 
@@ -545,30 +443,17 @@ class StageTransferSurvivalDecoder(SurvivalDecoder):
 
     _model = StageTransferSurvival
 
-    def __init__(
-        self,
-        masker: Any = None,
-        at_risk: Any = None,
-        stages: Any = None,
-        auxiliary: Any = None,
-        *,
-        signature: Any = "auto",
-        alpha: float | None = None,
-        tol: float = 0.01,
-        confounds: Any = None,
-        site: str | None = None,
-        covariates: Any = None,
-    ) -> None:
-        self.masker = masker
-        self.at_risk = at_risk
-        self.stages = stages
-        self.auxiliary = auxiliary
-        self.signature = signature
-        self.alpha = alpha
-        self.tol = tol
-        self.confounds = confounds
-        self.site = site
-        self.covariates = covariates
+    masker: Any = None
+    at_risk: Any = None
+    stages: Any = None
+    auxiliary: Any = None
+    _: KW_ONLY
+    signature: Any = "auto"
+    alpha: float | None = None
+    tol: float = 0.01
+    confounds: Any = None
+    site: str | None = None
+    covariates: Any = None
 
     @property
     def std_img_(self) -> Any:

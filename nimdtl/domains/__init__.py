@@ -6,6 +6,7 @@ from nimdtl.domains._labels import Pool as Pool
 from nimdtl.domains._labels import as_labels as as_labels
 from nimdtl.domains._labels import as_pool as as_pool
 from nimdtl.domains._labels import infer_stages as infer_stages
+from nimdtl.domains._labels import is_patient_beside as is_patient_beside
 from nimdtl.domains._labels import labels_in as labels_in
 from nimdtl.domains._labels import on_continuum as on_continuum
 from nimdtl.domains._labels import pool_name as pool_name

@@ -15,6 +15,8 @@ from nimdtl.domains._labels import (
     as_labels,
     as_pool,
     infer_stages,
+    is_patient_beside,
+    pool_name,
     resolve_stages,
     resolve_target,
 )
@@ -110,6 +112,11 @@ class Domains:
         """The same for a model of norms, whose target has only one side: the healthiest stage."""
         label, found = pd.factorize(as_labels(y))
         order = resolve_stages(y, stages) if len(found) > 1 else [as_pool(found)]
+        if any(map(is_patient_beside, order[0])):
+            raise ValueError(
+                f"Norms need controls, but the healthiest diagnosis is {pool_name(order[0])!r}. "
+                "Add healthy people, or fit another model."
+            )
         person = person_codes(groups, label.size)
         return cls(label, person, as_pool(found), order, Contrast(order[0], ()), {}, order[0])
 

@@ -170,6 +170,11 @@ def is_past(label: str, diagnoses: Pool) -> bool:
     return all(_surely_precedes(one, label) for one in diagnoses)
 
 
+def is_patient_beside(label: Any, control: Any = "control") -> bool:
+    """Whether a diagnosis is surely MCI or dementia, and later than that of a `control`."""
+    return is_past(label, ("smc", control))
+
+
 def next_stage(diagnoses: Pool) -> str | None:
     """What people with these diagnoses convert to, where the usual names tell."""
     steps = {_SURE_STEP[_USUAL_RANK.get(_usual_name(one), -1)] for one in diagnoses}

@@ -131,7 +131,6 @@ class Builder:
         with_provenance(with_signature(model, self.signature), source.provenance)
         if source.masker is not None:
             resolve_signature_images(model, source.masker)
-        _require_numbers(name, model, table, roles)
         if study.task.stages is None and getattr(model, "uses_confounds", False):
             model.auxiliary = ()  # The caller's own models may need no order of the stages.
         has_gaps = bool(table.isna().to_numpy().any())
@@ -257,18 +256,6 @@ def _for_fitting(table: pd.DataFrame) -> Any:
     """An array where the columns have no names: scikit-learn checks a DataFrame at some cost."""
     unnamed = table.columns.equals(pd.RangeIndex(table.shape[1]))
     return np.ascontiguousarray(table) if unnamed and not any(table.index.names) else table
-
-
-def _require_numbers(name: str, model: Any, table: pd.DataFrame, roles: Roles) -> None:
-    """A pipeline of the caller's may encode text; our classifiers cannot."""
-    if isinstance(model, CohortModel):
-        others = table.select_dtypes(exclude=["number", "bool"])
-        named = {*roles.nuisance, *_clinical(table, roles)}
-        if text := [column for column in others if column not in named]:
-            raise ValueError(
-                f"The model {name!r} takes numbers, but the columns {text[:5]} of X are not. Drop "
-                "them, or name them as `confounds`, `site` or `clinical`."
-            )
 
 
 def _check_values(table: pd.DataFrame, study: Study) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from nimdtl._features import in_one_spelling
 from nimdtl._results import UNSEARCHED
 from nimdtl._utils.types import Mask, Signs
 from nimdtl.cohort import Cohort
@@ -133,7 +134,7 @@ def read_study(cohorts: list[Cohort], target: Any, stages: Any) -> Study:
     diagnosis = np.array([label for one in cohorts for label in as_labels(one.y).tolist()])
     sites = None
     if own.site is not None:
-        sites = pd.concat([one.covariates[own.site] for one in cohorts]).to_numpy()
+        sites = in_one_spelling(pd.concat([one.covariates[own.site] for one in cohorts])).to_numpy()
     study = Study(diagnosis, person, np.arange(len(person)) >= len(own), sites, task, names, person)
     if task.is_timed:
         both = pd.concat([one.outcome for one in cohorts]).assign(diagnosis=diagnosis)

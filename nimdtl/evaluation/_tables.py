@@ -42,7 +42,7 @@ def cohort_effects(
     """
     columns = [np.ones((len(regions), 1)), Coding.fit(confounds)(confounds)]
     if site is not None:
-        columns.append(pd.get_dummies(site.astype(str).str.strip().str.lower()).to_numpy(float))
+        columns.append(pd.get_dummies(site.astype(str)).to_numpy(float))
     design = np.column_stack([*columns, positive])
     values = regions.to_numpy(float, na_value=np.nan)
     patterns, which = gap_patterns(np.isnan(values).T)

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Mapping
 from copy import copy
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from itertools import compress
 from pathlib import Path
 from typing import Any, ClassVar
@@ -38,6 +38,7 @@ from nimdtl.maskers._reading import Volume, is_absent, scan_columns
 _MEASURES = {"volume": "Tissue volume, in mL", "mean": "Mean tissue density"}
 
 
+@dataclass(eq=False, repr=False)
 class GMMasker(AtlasMasker):
     """Grey matter in each region of an atlas. It also takes white-matter and CSF maps.
 
@@ -86,26 +87,15 @@ class GMMasker(AtlasMasker):
 
     modality = "tissue"
 
-    def __init__(
-        self,
-        atlas: Any = "cerebra",
-        measure: str = "volume",
-        *,
-        lut: Any = None,
-        min_coverage: float = 0.5,
-        check_scans: bool = True,
-        memory: Any = None,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-    ) -> None:
-        self.atlas = atlas
-        self.measure = measure
-        self.lut = lut
-        self.min_coverage = min_coverage
-        self.check_scans = check_scans
-        self.memory = memory
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    atlas: Any = "cerebra"
+    measure: str = "volume"
+    _: KW_ONLY
+    lut: Any = None
+    min_coverage: float = 0.5
+    check_scans: bool = True
+    memory: Any = None
+    n_jobs: int | None = None
+    verbose: int = 0
 
     def _fit(self) -> None:
         check_choice("measure", self.measure, tuple(_MEASURES))
@@ -144,33 +134,22 @@ _NO_TISSUE = re.compile("ventricle|optic chiasm|^csf$")
 _CUT_FROM = {"pons": "brainstem", "inferior cerebellum": "cerebellum"}
 
 
+@dataclass(eq=False, repr=False)
 class PETMasker(AtlasMasker):
     """Uptake as a ratio to a reference. A subclass names its `modality` and `usual_reference`."""
 
     usual_reference: ClassVar[str]
 
-    def __init__(
-        self,
-        atlas: Any = "cerebra",
-        reference: Any = "auto",
-        *,
-        lut: Any = None,
-        all_regions: bool | None = None,
-        min_coverage: float = 0.5,
-        check_scans: bool = True,
-        memory: Any = None,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-    ) -> None:
-        self.atlas = atlas
-        self.reference = reference
-        self.lut = lut
-        self.all_regions = all_regions
-        self.min_coverage = min_coverage
-        self.check_scans = check_scans
-        self.memory = memory
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    atlas: Any = "cerebra"
+    reference: Any = "auto"
+    _: KW_ONLY
+    lut: Any = None
+    all_regions: bool | None = None
+    min_coverage: float = 0.5
+    check_scans: bool = True
+    memory: Any = None
+    n_jobs: int | None = None
+    verbose: int = 0
 
     def _fit(self) -> None:
         super()._fit()
@@ -413,6 +392,7 @@ def _cerebellum(atlas: Atlas, whole: bool) -> list[str]:
     return [name for name in names if not _NOT_CORTEX.search(name)]
 
 
+@dataclass(eq=False, repr=False)
 class MultimodalMasker(Masker):
     """One masker for each column of a table of scans.
 
@@ -448,18 +428,11 @@ class MultimodalMasker(Masker):
     {'gm__Left Hippocampus': 4.0, 'fdg__Left Hippocampus': nan}
     """
 
-    def __init__(
-        self,
-        maskers: Mapping[str, AtlasMasker] | None = None,
-        *,
-        memory: Any = None,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-    ) -> None:
-        self.maskers = maskers
-        self.memory = memory
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    maskers: Mapping[str, AtlasMasker] | None = None
+    _: KW_ONLY
+    memory: Any = None
+    n_jobs: int | None = None
+    verbose: int = 0
 
     def _fit(self) -> None:
         maskers = _maskers_of(self)

@@ -78,7 +78,8 @@ class Effects:
             raise ValueError(
                 f"Expected the result of `compare` or a fitted decoder; got {source!r:.60}."
             )
-        return cls(source.regions_, class_name((source.pos_label_,)), source.masker_)
+        positive = getattr(source, "pos_label_", "converters")
+        return cls(source.regions_, class_name((positive,)), source.masker_)
 
     @property
     def kinds(self) -> list[str]:

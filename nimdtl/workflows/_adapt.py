@@ -4,6 +4,7 @@ import hashlib
 import os
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from nimdtl.domains import (
     as_labels,
     as_names,
     as_pool,
+    is_patient_beside,
     person_codes,
     split_roles,
 )
@@ -173,11 +175,20 @@ def _local_cohort(model: Any, X: Any, y: Any, groups: Any, sources: dict[str, An
 
 def _controls_and_signs(cohort: Cohort, last: Any, norms: Any, controls: Any) -> tuple[Any, Any]:
     """Which rows are controls, and each row's side of the target."""
+    healthiest = norms.stage if norms else last.stages_[0]
+    local = ["control"] if cohort.y is None else () if controls is None else as_pool(controls)
+    for one, other in product(healthiest, local):
+        if is_patient_beside(one, other) or is_patient_beside(other, one):
+            raise ValueError(
+                f"The model's healthiest people are {one!r}, so the difference of {other!r} from "
+                f"them is not the site's. Give local people with {one!r} in `diagnosis` "
+                "(--diagnosis), and leave out `controls` (--controls, --all-controls)."
+            )
     if cohort.y is None:
         if controls is not None:
             raise ValueError("`controls` (--controls) names diagnoses, but none were given.")
         return np.ones(len(cohort), bool), np.zeros(len(cohort), np.int8)
-    labels, healthiest = pd.Index(as_labels(cohort.y)), norms.stage if norms else last.stages_[0]
+    labels = pd.Index(as_labels(cohort.y))
     named = [cohort.spell(one) for one in (healthiest if controls is None else as_pool(controls))]
     if controls is not None and (absent := [one for one in named if one not in labels]):
         raise ValueError(

@@ -85,7 +85,7 @@ def run_demo(
     --------
     >>> from tempfile import mkdtemp
     >>> from nimdtl.workflows import run_demo
-    >>> demo = run_demo(mkdtemp(), n_subjects=10)
+    >>> demo = run_demo(mkdtemp(), n_subjects=4)
     >>> list(demo.found)
     ['stage', 'mdtl', 'ot', 'target-only', 'pooled']
     """

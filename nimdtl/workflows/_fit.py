@@ -185,7 +185,7 @@ def fit_cohort(
     else:
         settings = cohort.task(target, stages).settings
     classifier = make_model(model, **settings, random_state=random_state)
-    if signature != "auto" and model == NORMS:
+    if signature != "auto" and hasattr(classifier, "signature"):
         classifier.signature = signature
     with_signature(classifier, signature)
     if model == CLINICAL_ONLY:

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 
-from nimdtl import adapt_model, load_model
+from nimdtl import StageTransferClassifier, adapt_model, load_model
 from nimdtl.adaptation import z_scores
 from nimdtl.baselines import ClinicalClassifier, ClinicalSurvival, NormativeModel
 from nimdtl.cli import main
@@ -119,3 +119,37 @@ def test_norms_take_no_patient_for_a_control(real_data, tmp_path, capsys):
     assert by_cdr[0] == pytest.approx(0, abs=0.01)
     assert 1 < by_cdr[0.5] < by_cdr[1]
     assert "This is no probability" in (tmp_path / "pages" / "OAS1_0003.html").read_text("utf-8")
+
+
+def test_a_persons_scans_count_once_in_the_odds_ratios():
+    study = make_cohort((0, 40, 40, 0), 4)
+    X = study.X.assign(clinical__score=np.random.default_rng(0).normal(size=80))
+    once = ClinicalClassifier(study.target).fit(X, study.y)
+    rows = np.repeat(np.arange(80), 5)
+    often = ClinicalClassifier(study.target).fit(X.iloc[rows], study.y.iloc[rows])
+    np.testing.assert_allclose(often.ratios_, once.ratios_, rtol=0.01)
+
+
+def test_patients_are_never_the_norm():
+    study = make_cohort((0, 20, 20, 20), 8)
+    with pytest.raises(ValueError, match="controls"):
+        NormativeModel().fit(study.X, study.y)
+
+
+@pytest.mark.parametrize(
+    ("trained", "local", "controls"),
+    [((0, 30, 30, 0), None, None), ((0, 30, 30, 0), "NC", "NC"), (30, "AD", "AD")],
+)
+def test_a_stage_is_not_removed_as_a_sites_effect(trained, local, controls):
+    study, new = make_cohort(trained, 8), make_cohort((30, 0, 0, 0), 8, random_state=1).X
+    model = StageTransferClassifier(study.target).fit(study.X, study.y)
+    with pytest.raises(ValueError, match="healthiest"):
+        adapt_model(model, new, local and [local] * 30, controls=controls)
+    adapt_model(model, new, [*model.stages_[0]] * 30)
+
+
+def test_the_model_named_signature_takes_the_users():
+    study = make_cohort(20)
+    cohort = read_cohort(study.participants, diagnosis="diagnosis", features=study.X)
+    model, _ = fit_cohort(cohort, model="signature", target=study.target, signature={"putamen": -1})
+    assert model.signature_ == "custom"

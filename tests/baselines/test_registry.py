@@ -32,9 +32,9 @@ def test_every_name_learns_and_is_saved(name, tmp_path):
     assert roc_auc_score(test.y == "pMCI", risk) > 0.8
     assert model.predict_risk(test.X[5:6]) == pytest.approx(risk[5], abs=1e-12)
     save_model(model, tmp_path / "model")
-    np.testing.assert_allclose(
-        load_model(tmp_path / "model").predict_risk(test.X), risk, atol=1e-12
-    )
+    loaded = load_model(tmp_path / "model")
+    assert repr(loaded) == repr(model)
+    np.testing.assert_allclose(loaded.predict_risk(test.X), risk, rtol=1e-12)
 
 
 @pytest.mark.parametrize("name", OWN)

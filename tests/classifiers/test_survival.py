@@ -11,6 +11,7 @@ from nimdtl.baselines import SignatureSurvival, TargetOnlySurvival
 from nimdtl.cohort import label_progression, read_cohort
 from nimdtl.datasets import make_cohort, make_visits, write_scans
 from nimdtl.decoding import region_contributions
+from nimdtl.plotting import plot_region_effects
 from nimdtl.workflows import adapt_model
 
 TIMED = {"diagnosis": "baseline", "at_risk": "MCI", "time": "months", "event": "progressed"}
@@ -147,6 +148,7 @@ def test_the_decoder_adjusts_maps_and_is_saved(tmp_path):
         labels, gm=scans, confounds=["age"], site="site", clinical=["sex"], **TIMED
     )
     decoder = StageTransferSurvivalDecoder().fit(cohort)
+    assert plot_region_effects(decoder).get_yticklabels()
     assert decoder.regions_.loc["Left Hippocampus", "weight"] < 0
     assert decoder.coef_img_.get_fdata().min() == pytest.approx(decoder.coef_.min())
     save_model(decoder, tmp_path / "model")

@@ -206,11 +206,12 @@ def test_a_table_of_one_modality_is_enough_to_predict(nimdtl, study):
     assert "The model needs gm__" in nimdtl("predict model --features wm=volumes.tsv", status=1)
 
 
-def test_the_demo_replaces_only_a_demo(tmp_path, no_pictures, monkeypatch):
-    monkeypatch.setattr("nimdtl.workflows._demo.DEFAULT_MODELS", ("stage",))
-    first = run_demo(tmp_path, n_subjects=6)
-    assert "simulated" in str(first)
-    assert run_demo(tmp_path, n_subjects=6).result.summary.equals(first.result.summary)
+def test_the_demo_replaces_only_a_demo(tmp_path, no_pictures):
+    assert "simulated" in str(run_demo(tmp_path, n_subjects=(5, 3, 3, 5)))
+    (notes := tmp_path / "simulated/gm/notes.txt").write_text("mine")
+    run_demo(tmp_path, n_subjects=(4, 3, 3, 4))
+    assert notes.read_text() == "mine"
+    assert len(list(notes.parent.glob("*.nii.gz"))) == 14
     (tmp_path / "run.json").write_text("{}")
     with pytest.raises(FileExistsError, match="did not write it"):
         run_demo(tmp_path, n_subjects=6)

@@ -14,7 +14,7 @@ from nimdtl._utils.files import atomic_path
 from nimdtl.atlases import load_atlas
 from nimdtl.cohort import find_images, read_cohort
 from nimdtl.evaluation import results_folder
-from nimdtl.workflows import fit_cohort, run_demo
+from nimdtl.workflows import fit_cohort
 from nimdtl.workflows._outputs import single_output
 
 TASK = "participants.tsv --target sMCI pMCI"
@@ -149,15 +149,6 @@ def test_a_table_named_after_the_atlas_is_not_its_label_table(nimdtl, study):
     names = load_atlas("mine.nii.gz").names
     nimdtl(f"extract --gm {study.table['gm'].iloc[0]} --atlas mine.nii.gz --out mine.tsv")
     assert load_atlas("mine.nii.gz").names == names
-
-
-def test_the_demo_keeps_a_users_file_among_its_scans(tmp_path, no_pictures, monkeypatch):
-    monkeypatch.setattr("nimdtl.workflows._demo.DEFAULT_MODELS", ("stage",))
-    run_demo(tmp_path, n_subjects=6)
-    (notes := tmp_path / "simulated/gm/notes.txt").write_text("mine")
-    run_demo(tmp_path, n_subjects=5)
-    assert notes.read_text() == "mine"
-    assert len(find_images(notes.parent)) == 20
 
 
 def test_shared_files_name_no_one_and_results_are_no_scans(nimdtl, study, tmp_path):

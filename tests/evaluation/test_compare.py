@@ -178,7 +178,7 @@ def test_a_reference_is_tested_against_each_other_model(cohort):
         (lambda c: {"X": ["scan.nii"] * len(c.y)}, "give a `masker`"),
         (lambda c: {"confounds": ["age"]}, r"no column \['age'\]"),
         (lambda c: {"site": c.participants["site"]}, "Put the values in X"),
-        (lambda c: {"X": c.X.assign(sex="F")}, r"columns \['sex'\] of X are not"),
+        (lambda c: {"X": c.X.assign(sex="F")}, r"sex.*not numbers"),
         (lambda c: {"X": c.X.assign(ratio=np.inf)}, "Row 0 of 'ratio' is infinite"),
         (lambda c: {"external": c.X}, "`external` is a Cohort"),
     ],

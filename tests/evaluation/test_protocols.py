@@ -126,3 +126,11 @@ def test_folds_of_ones_own(cohort, assert_same):
         run(splitter, n_repeats=2)
     with pytest.raises(ValueError, match="needs `site`"):
         run("site")
+
+
+def test_a_site_in_two_spellings_is_held_out_whole():
+    study = make_cohort(20, 6)
+    site = np.resize(["north", "south", "NORTH", "South "], 80)
+    X = study.X.assign(site=site)
+    result = compare("pooled", X, study.y, target=study.target, site="site", cv="site")
+    assert sorted(result.folds["site"].unique()) == ["north", "south"]

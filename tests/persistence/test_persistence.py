@@ -26,7 +26,7 @@ from nimdtl import (
     save_model,
 )
 from nimdtl._features import roles_of
-from nimdtl.baselines import MODEL_NAMES, make_model
+from nimdtl.baselines import make_model
 from nimdtl.confounds import adjusted
 from nimdtl.datasets import make_cohort
 from nimdtl.persistence._schema import KINDS, Field, number
@@ -43,15 +43,6 @@ def cohort():
 def saved(cohort, tmp_path):
     save_model(StageTransferClassifier(TARGET).fit(cohort.X, cohort.y), tmp_path / "model")
     return tmp_path / "model"
-
-
-@pytest.mark.parametrize("name", MODEL_NAMES)
-def test_every_named_model_survives(name, cohort, tmp_path):
-    model = make_model(name, target=TARGET).fit(cohort.X, cohort.y)
-    save_model(model, tmp_path / "model")
-    loaded = load_model(tmp_path / "model")
-    assert repr(loaded) == repr(model)
-    np.testing.assert_allclose(loaded.predict_proba(cohort.X), model.predict_proba(cohort.X), 1e-12)
 
 
 @pytest.mark.parametrize("name", ["stage", "mdtl", "ot", "svm", "target-only", "pooled"])

@@ -63,8 +63,7 @@ def test_stored_files_outlast_a_new_argument_and_new_private_names(tmp_path):
         r"\binverse_scale\b": "precision_root",
         r"\bLinearScorer\b": "AffineScorer",
         # Every masker gains an argument, and needs it to read a scan.
-        r"(\n        check_scans: bool = True,)": r"\1\n        gain: float = 1.0,",
-        r"(\n        self.check_scans = check_scans)": r"\1\n        self.gain = gain",
+        r"(\n    check_scans: bool = True)": r"\1\n    gain: float = 1.0",
         r"(values = self._values\(.*\))": r"\1 * self.gain",
     }
     made = set()
