@@ -99,13 +99,15 @@ _RMLTFL = "robust multi-label transfer feature learning (rMLTFL)"
 _OT = f"{_RMLTFL}, then optimal transport onto the auxiliary task"
 _LPL1 = {"penalty": "lpl1", "eta": 0.1}
 _L1L2 = {"penalty": "l1l2", "eta": 1}
+_PRIORS = (
+    "whose priors, from the regions' change across the stages and from the Alzheimer's signature, "
+    "are averaged by their marginal likelihood"
+)
 _MDTL = "multi-domain transfer learning (MDTL)"
 
 MODELS = {
     "stage": ModelInfo(
-        StageTransferClassifier,
-        "stage transfer, a Bayesian linear model that learns how much to borrow from other stages "
-        "and from the published Alzheimer's signature",
+        StageTransferClassifier, f"stage transfer, a Bayesian linear model {_PRIORS}"
     ),
     "mdtl": _cheng(_mdtl(), f"{_MDTL}: joint feature selection, then an adaptive SVM"),
     "ot": _liu(
@@ -114,10 +116,10 @@ MODELS = {
     ),
     "target-only": ModelInfo(TargetOnlyClassifier, "tuned ridge regression on the target alone"),
     "pooled": ModelInfo(
-        PooledClassifier, "tuned ridge regression on all stages, pooled by their side of the target"
+        PooledClassifier, "tuned ridge regression with milder and worse stages added to the classes"
     ),
     "signature": ModelInfo(
-        SignatureClassifier, "the published Alzheimer's signature, with no fitted weights"
+        SignatureClassifier, "the Alzheimer's signature alone, with no fitted weights"
     ),
     "auxiliary-only": ModelInfo(
         AuxiliaryOnlyClassifier, "tuned ridge regression on the auxiliary task alone"
@@ -209,11 +211,7 @@ _OTHER_MODELS = {
 
 # The models that these names stand for where the outcome is the time to conversion.
 SURVIVAL_MODELS = {
-    "stage": ModelInfo(
-        StageTransferSurvival,
-        "stage transfer, a Bayesian Cox model that learns how much to borrow from other stages and "
-        "from the published Alzheimer's signature",
-    ),
+    "stage": ModelInfo(StageTransferSurvival, f"stage transfer, a Bayesian Cox model {_PRIORS}"),
     "target-only": ModelInfo(
         TargetOnlySurvival, "a tuned ridge Cox model of the people at risk alone"
     ),

@@ -102,7 +102,7 @@ class Methods:
         sizes = listing(f"{task.name((k,))} ({people[k]:,})" for k in order or people.index)
         kind = "simulated cohort" if self._settings.get("simulated") else "cohort"
         text = f"The {kind} had {size_of(own)}, with the diagnoses {sizes}"
-        text += ", from healthy to ill." if len(order) > 2 else "."
+        text += ", in order of severity." if len(order) > 2 else "."
         for step in flow_steps(result):
             if step.title.startswith(LEFT_OUT):
                 reasons = "; ".join(f"{reason}: {n:,}" for reason, n in step.counts.items())
@@ -119,15 +119,18 @@ class Methods:
         result, (negative, positive) = self._result, side_names(self._result)
         own = result.cohort[~result.cohort["external"]]
         size = size_of(own[own["side"] != 0])
+        rest = " The others could serve in training only." if (own["side"] == 0).any() else ""
         if not self._is_timed:
-            return f"The task was to distinguish {positive} (positive) from {negative}, in {size}."
-        at_risk = result.task.diagnoses
+            task = f"distinguish {positive} (positive) from {negative}"
+            return f"The task was to {task}, in {size}.{rest}"
+        at_risk, events = result.task.diagnoses, result.predictions.drop_duplicates("row")["event"]
         text = (
             f"The task was to predict the time to conversion from the baseline scan, in the {size} "
-            f"with {result.task.name(at_risk)} who were followed."
+            f"with {result.task.name(at_risk)} who were followed. Of those tested, "
+            f"{events.sum():,} converted.{rest}"
         )
         if n_unseen := (own["diagnosis"].isin(at_risk) & (own["side"] == 0)).sum():
-            text += f" Another {n_unseen:,} had no later visit, and were not tested."
+            text += f" They include {n_unseen:,} who had no later visit."
         return text
 
     def _region_sets(self) -> dict[tuple[str, str], list[Any]]:
@@ -176,7 +179,7 @@ class Methods:
                 details.insert(0, how + self._cite(KLUNK) if "whole cerebellum" in how else how)
             kinds.append(f"{text} ({'; '.join(details)})" if details else text)
         if clinical := clinical_columns(result):
-            kinds.append(f"the clinical measures {listing(clinical.values())}")
+            kinds.append(f"{listing(clinical.values())}, as clinical data")
         text = (
             f"The features of “{lead_model(result)}” were {'; and '.join(kinds)}." if kinds else ""
         )
@@ -198,7 +201,10 @@ class Methods:
             steps.append(f"the linear effects of {listing(confounds)} were regressed out")
         if not steps:
             return "No adjustment was made for age, sex, head size or site."
-        text = f"Within each training set, {', and '.join(steps)}, keeping the diagnosis's effect."
+        text = (
+            f"First, {', and '.join(steps)}. These effects were estimated in each training set, "
+            "allowing for the diagnosis, and removed from test scans without it."
+        )
         if site and (n_new := settings["sites"]["n_unharmonised"]):
             text += (
                 f" The scans of {count(n_new, 'person', 'people')} were tested without "
@@ -216,15 +222,15 @@ class Methods:
             names = dict.fromkeys(measures[columns])
             return listing(measure_named(name).title or "the other values" for name in names)
 
-        text = "Features were z-scored"
-        if scaled.logged.any():
-            text += f", after taking the logarithms of {titles(scaled.logged)}"
-        if len(scaled.levels):
-            text += (
-                f". For {titles(scaled.levels.any(axis=0))}, most of each scan's overall level (a "
-                "weighted mean over its regions) was subtracted from every region"
+        steps = [f"{titles(scaled.logged)} values were log-transformed"] * int(scaled.logged.any())
+        for level, removed in zip(scaled.levels, scaled.removed, strict=True):
+            steps.append(
+                f"a share of each scan's overall {titles(level != 0)} (its inverse-variance "
+                "weighted mean over regions) was subtracted from every region, "
+                f"{np.max(removed * scaled.scaling.scale):.0%} in the final fit"
             )
-        return f"{text}."
+        when = "Then" if self._settings["confounds"] or self._settings["site"] else "For the model,"
+        return f"{when} {'; '.join([*steps, 'all features were z-scored'])}."
 
     def _signature(self) -> str:
         used = Counter(getattr(one, "signature_", None) for one in self._result.estimators.values())
@@ -281,7 +287,7 @@ class Methods:
         }[protocol]
         repeats = f", repeated {n_repeats} times" if n_repeats > 1 else ""
         if settings["rotated"] and n_repeats > 1:
-            repeats += " with different pairs of people in each test set"
+            repeats += " with new partitions"
         if n_untested := (settings["sites"] or {}).get("n_untested"):
             repeats += (
                 f". Sites with only one of the classes could not be tested, so "
@@ -298,10 +304,11 @@ class Methods:
         name = "Harrell's C-index" if self._is_timed else "the area under the ROC curve (AUC)"
         text = f"Discrimination was measured by {name}"
         if is_folded:
-            text += ", over the pairs within each test set"
+            text += ", over pairs of people from the same test fold"
         if is_folded and self._is_timed:
             text += "; pairs of two converters were weighted to match their share in the cohort"
-        text += ". The 95% confidence intervals are Wilson's, from person-level variances"
+        text += ". The 95% confidence intervals are Wilson score intervals, with an effective "
+        text += "sample size from person-level variances"
         if not self._is_timed:
             text += f" (DeLong's{self._cite(DELONG)} for the AUC)"
         if is_folded:
@@ -316,8 +323,8 @@ class Methods:
         text = "Models were compared by two-sided paired z tests with the same variances."
         for test in tests[tests["family"] == "main"].itertuples():
             text += (
-                f" The comparison of “{test.model_a}” and “{test.model_b}” is the software's main "
-                "one, and was not corrected for multiple testing."
+                f" The comparison of “{test.model_a}” and “{test.model_b}” was primary (the "
+                "software's default), and was not corrected for multiple testing."
             )
         sizes = tests["family"].value_counts()
         if corrected := [f"among the {n} {name} tests" for name, n in sizes.items() if n > 1]:
@@ -330,7 +337,8 @@ class Methods:
         tested = (
             "The brain's score in the external cohort was"
             if self._settings["protocol"] == "external"
-            else "The regions (a ridge model, the signature and the other stages' direction) were"
+            else "Three summaries of the regions (a ridge regression, any signature, and their "
+            "change with stage in the people outside the target) were jointly"
         )
         columns = listing(dict.fromkeys(split_feature(name)[1] for name in names["columns"]))
         site, within = (" and the site", " within sites") if self._settings["site"] else ("", "")
@@ -340,8 +348,8 @@ class Methods:
             f"tested for an association with the residuals of the outcome on the covariates{site}, "
             "using the first scan of each person with complete data, by "
             f"{N_PERMUTATIONS:,} permutations{within}{self._cite(FREEDMAN)}; the one-sided "
-            f"p-value was doubled. {'Hazard' if self._is_timed else 'Odds'} ratios are from the "
-            "fit on the whole cohort, with a weak ridge penalty and Wald intervals."
+            f"p-value was doubled. {'Hazard' if self._is_timed else 'Odds'} ratios are from "
+            f"“{names['both']}”, refitted once, with a weak ridge penalty and Wald intervals."
         )
 
     def _permutations(self) -> str:

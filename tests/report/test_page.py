@@ -95,7 +95,7 @@ def test_one_unnamed_column_and_a_model_that_learns_nothing(cohort):
 def test_clinical_scores_alone(cohort):
     X = cohort.X.iloc[:, :1].set_axis(["clinical__MMSE"], axis=1)
     words = words_of(compare("svm", X, cohort.y, target=cohort.target, cv=2).generate_report())
-    assert "were the clinical measures MMSE." in words
+    assert "were MMSE, as clinical data." in words
     assert "Regions" not in words
 
 
