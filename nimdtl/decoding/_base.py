@@ -74,8 +74,8 @@ def fit_masker(masker: Any, cohort: Cohort) -> Any:
 def _require_scans(cohort: Cohort) -> None:
     if cohort.scans.columns.empty:
         raise ValueError(
-            "This cohort has no scans for a masker to read. Give the cohort as it was before "
-            "`extract`, or use a classifier of tables."
+            "This cohort has no scans for a masker to read. For a table of regions, use "
+            "`StageTransferClassifier(target).fit(cohort.X, cohort.y)` or another classifier."
         )
 
 

@@ -276,6 +276,10 @@ class Classification:
         is_later = spelt in (pool_name((label,)).lower() for label in self.later)
         return self.has_outcome and (is_later or is_past(diagnosis, self.diagnoses))
 
+    def is_before(self, diagnosis: str) -> bool:
+        """Whether someone with this diagnosis is surely healthier than all who are predicted."""
+        return self.has_outcome and all(is_past(one, (diagnosis,)) for one in self.diagnoses)
+
     def strata(self, y: Any) -> NDArray[Any]:
         """The labels in which `target` is spelt, and by which folds are balanced."""
         return as_labels(y)

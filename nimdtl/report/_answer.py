@@ -93,7 +93,7 @@ def _outliers(result: Results) -> Finding | None:
     one = len(far) == 1
     return Finding(
         f"{count(len(far), 'scan lies', 'scans lie')} far from the others, "
-        f"{'by' if one else 'by up to'} {far.max():.1f} standard deviations.",
+        f"{'by' if one else 'by up to'} {far.max():.1f} SD in the average region.",
         f"{'It was' if one else 'They were'} kept. Check the scans marked in quality.tsv for "
         "failed processing.",
     )
@@ -196,15 +196,16 @@ def _prediction(result: Results) -> Finding:
         )
     value, low, high = (row[result.measure + end] for end in ("", "_low", "_high"))
     is_worse = high < 0.5
-    headline = f"“{name}” {claim} {'worse' if is_worse else 'better'} than chance"
+    using = (
+        f", which uses {listing(scores.values())}," if (scores := clinical_columns(result)) else ""
+    )
+    headline = f"“{name}”{using} {claim} {'worse' if is_worse else 'better'} than chance"
     if not (is_worse or beats_chance(result, name)):
         headline = f"{_UNCLEAR} {headline}"
     where = _TESTED_ON.get(result.settings["protocol"], "held out from training")
     detail = f"It was tested on {count(n_people, 'person', 'people')} {where}. {shown}"
     if n_untested := (result.settings["sites"] or {}).get("n_untested"):
         detail += f" Another {count(n_untested, 'person was', 'people were')} never tested."
-    if clinical := clinical_columns(result):
-        detail += f" Its features include {listing(clinical.values())}."
     if p_permutation is not None:
         n_runs = result.settings["n_permutations"]
         detail += f" With {count(n_runs, 'permutation')}, {p_statement(p_permutation)}."

@@ -198,7 +198,9 @@ class Methods:
             steps.append(f"differences between {among} (“{site}”) were removed by ComBat")
             steps[-1] += self._cite(COMBAT)
         if confounds := settings["confounds"]:
-            steps.append(f"the linear effects of {listing(confounds)} were regressed out")
+            steps.append(
+                f"the linear effects of {listing(confounds)} were regressed out of each feature"
+            )
         if not steps:
             return "No adjustment was made for age, sex, head size or site."
         text = (

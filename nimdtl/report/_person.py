@@ -45,6 +45,7 @@ from nimdtl.report._person_parts import (
 )
 
 INDEX, Z_SCORES = "pages.tsv", "z_scores.tsv"
+_CDR = {0: "CN", 0.5: "MCI"} | dict.fromkeys((1, 2, 3), "dementia")
 _LONGEST_STEM = 80
 _WINDOWS_DEVICES = re.compile(r"con|prn|aux|nul|com\d|lpt\d", re.I)
 
@@ -146,17 +147,22 @@ class _People:
 
 
 def _visits(cohort: Cohort, task: Any) -> pd.DataFrame:
-    """Each row's visit and date, and its diagnosis if that is past the stages of the task."""
+    """Each row's visit and date, and its diagnosis if the task is not about such people."""
     index = cohort.scans.index
     table = cohort.participants.reindex(index)
-    visits = pd.DataFrame({"date": text_of(table, find_column(table, DATE_COLUMNS)), "past": ""})
+    visits = pd.DataFrame({"date": text_of(table, find_column(table, DATE_COLUMNS))})
     visits["name"] = index.get_level_values(-1).fillna("") if index.nlevels > 1 else ""
-    for name in filter(None, (*DIAGNOSIS_COLUMNS, task.column)):
-        cells = text_of(table, find_column(table, [name]))
-        if name == "CDR" and name != task.column:
-            cells = cells.map(lambda cdr: "dementia" if cdr[:1] in ("1", "2", "3") else "")
-        visits["past"] = cells.where(cells.map(task.is_past), visits["past"])
-    return visits
+    names = filter(None, (*DIAGNOSIS_COLUMNS, task.column))
+    said = pd.DataFrame({name: text_of(table, find_column(table, [name])) for name in names})
+    if task.column != "CDR":
+        said["CDR"] = pd.to_numeric(said["CDR"].str.replace(",", "."), "coerce").map(_CDR)
+
+    def outside(cells: Any) -> str:
+        given = [one for one in cells if isinstance(one, str) and one]
+        found = given if all(map(task.is_before, given)) else filter(task.is_past, given)
+        return re.sub(r"[.,]0$", "", ["", *found][-1])
+
+    return visits.assign(outside=list(map(outside, said.to_numpy())))
 
 
 def write_pages(
@@ -200,7 +206,8 @@ def write_pages(
             "person.html", title=str(person), percent=percent, today=date.today(), **content
         )
         (folder / names[person]).write_text(page.html, encoding="utf-8")
-    index = index.mask(visits["past"] != "", axis=0)
+    outside = visits["outside"].mask(visits["outside"] == "")
+    index = index.mask(outside.notna(), axis=0).assign(diagnosis_outside_model=outside)
     write_table(index.assign(refused=predictions["refused"], page=ids.map(names)), folder / INDEX)
     if people.z.shape[1]:
         write_table(people.z.reindex(rows), folder / Z_SCORES)

@@ -78,7 +78,7 @@ def test_a_page_says_what_the_model_says(model, study, people, tmp_path):
     assert f"left hippocampus {row[name].item():.4g} smaller than {share:.0%} of controls" in page
     effects = region_contributions(model, row).filter(like="Hippocampus").to_numpy().sum()
     assert re.search(rf"hippocampus volume, both sides .{{20}} × {np.exp(effects):.2f}", page)
-    assert "age, sex were removed from the regions, and not used" in page
+    assert "age, sex were removed from all other values, and not used" in page
     assert "Adjusted for: age, sex. Not adjusted for: head size." in page
     assert "For research only" in page
     assert re.findall('(?:src|href)="(.{5})', (tmp_path / "P1.html").read_text()) == ["data:"] * 2
@@ -233,7 +233,7 @@ def test_a_model_of_time_gives_a_curve(study, tmp_path):
     assert f"converted before month {first:.3g}" in text_of(page)
 
 
-def test_visits_share_a_page_and_one_with_dementia_gets_no_risk(real_data, tmp_path):
+def test_visits_share_a_page_and_only_those_with_mci_get_a_risk(real_data, tmp_path):
     visits = real_data / "oasis2" / "oasis_longitudinal.csv"
     volumes = visits.with_name("oasis_longitudinal_hippocampus.csv")
     timed = {"diagnosis": "baseline", "at_risk": "MCI", "time": "months", "event": "progressed"}
@@ -243,7 +243,9 @@ def test_visits_share_a_page_and_one_with_dementia_gets_no_risk(real_data, tmp_p
     predict_cohort(fit_cohort(cohort)[0], rows, features=volumes, pages=tmp_path)
     demented, converter = (text_of(path) for path in sorted(tmp_path.glob("*.html")))
     assert rows["CDR"].tolist() == [0.5, 1, 0, 0, 0.5]
-    assert table_of(tmp_path / "pages.tsv")["probability_24"].isna().tolist() == [0, 1, 0, 0, 0]
+    listed = table_of(tmp_path / "pages.tsv")
+    assert listed["probability_24"].isna().tolist() == [0, 1, 1, 1, 0]
+    assert listed["diagnosis_outside_model"].dropna().tolist() == ["dementia", "CN", "CN"]
     assert "No probability is given" in demented
     assert "2002-05-20" in demented
     assert "converting from MCI to dementia" in converter
