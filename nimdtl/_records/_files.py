@@ -60,7 +60,8 @@ def read_table(
     # Read as text if a cell is not a number, or if a comma elsewhere makes 1.234 ambiguous.
     if numeric and (np.isinf(values).any() or has_comma_in_number(text.to_numpy())):
         return read_table(path, sheet)
-    table = pd.concat([text, pd.DataFrame(values, columns=numeric, copy=False)], axis=1)
+    parts = text, pd.DataFrame(values, columns=numeric, copy=False)
+    table = pd.concat([part for part in parts if part.size] or parts, axis=1)
     positions = _distinct_columns(header, table, source)
     table = table[list(positions.values())].set_axis(pd.Index(list(positions), name=source), axis=1)
     return table.set_axis(pd.Index(list(texts), name="row"))
