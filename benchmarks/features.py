@@ -108,7 +108,7 @@ row("`read_cohort`, a TSV file")(lambda study: reading(study, study.regions_file
 
 @row("Of that, reading the file")
 def _(study):
-    read = partial(read_table, study.regions_file, lambda names: names[1:])
+    read = partial(read_table, study.regions_file, as_numbers=lambda names: names[1:])
     np.testing.assert_array_equal(read().iloc[:, 1:], study.X)
     return read
 
@@ -149,7 +149,7 @@ def _(study):
     )
 
 
-@row("*10 bare fits*")
+@row("10 separate fits, each with its checks")
 def _(study):
     X, y = study.X.to_numpy(), study.y.to_numpy(str)
     model, folds = make_model("target-only", target=TARGET), StratifiedKFold(10).split(X, y)

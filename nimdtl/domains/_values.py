@@ -114,11 +114,10 @@ _UNIT_GAP = 2
 
 def possible_range(name: Any, values: Floats) -> Range | None:
     """What this column can hold, if its name is known and its values agree with the name."""
-    present = values[~np.isnan(values)]
-    if are_signs(present):
+    if not (ranges := ranges_of(name)) or are_signs(values):
         return None
-    plain = present[~np.isin(present, GAP_CODES) & (present != 0)]
-    for low, high in ranges_of(name):
+    plain = values[~np.isnan(values) & ~np.isin(values, GAP_CODES) & (values != 0)]
+    for low, high in ranges:
         if np.count_nonzero((plain >= low) & (plain <= high)) >= _SHARE_IN_RANGE * plain.size:
             return low, high
     return None

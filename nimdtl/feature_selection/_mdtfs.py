@@ -181,17 +181,22 @@ class MDTFSFolds:
         self, X: Floats, signs: Signs, fit_intercept: bool = True, manifold: bool = False
     ) -> None:
         self.X, self.signs, self.fit_intercept, self.manifold = X, signs, fit_intercept, manifold
-        self.grams = np.empty((len(signs), X.shape[1], X.shape[1]))
-        self._renew(self.grams, signs != 0, range(len(signs)))
+        self.grams = np.array([self._gram(self.X[own] - self._centre(own)) for own in signs != 0])
 
     def _centre(self, members: Mask) -> Floats:
         return members @ self.X / max(members.sum(), 1) * self.fit_intercept
 
-    def _renew(self, grams: Floats, members: Mask, domains: Any) -> None:
-        """Write these domains' XᵀX in place: with many features, a copy would take as long."""
-        for domain in domains:
-            rows = (self.X[members[domain]] - self._centre(members[domain])) / len(grams) ** 0.5
-            np.matmul(rows.T, rows, out=grams[domain])
+    def _gram(self, rows: Floats) -> Floats:
+        rows /= len(self.signs) ** 0.5
+        return rows.T @ rows
+
+    def _keep(self, gram: Floats, members: Mask, kept: Mask) -> None:
+        """Subtract from a domain's XᵀX the members that are not `kept`, who are usually few."""
+        before, after, whole = self._centre(members), self._centre(kept), gram.diagonal().copy()
+        shift = kept.sum() ** 0.5 * (after - before)
+        gram -= self._gram(np.vstack([self.X[members & ~kept] - before, shift]))
+        if (gram.diagonal() < 1e-3 * whole).any():  # Too many digits were lost.
+            gram[:] = self._gram(self.X[kept] - after)
 
     def _graph(self, signs: Signs) -> Floats:
         """XᵀLX, which is each class's scatter times its number of rows."""
@@ -205,7 +210,8 @@ class MDTFSFolds:
         kept[slice(None) if rows is None else rows] = True
         signs, n_domains = self.signs * kept, len(self.signs)
         members, grams = signs != 0, self.grams if kept.all() else self.grams.copy()
-        self._renew(grams, members, np.flatnonzero((signs != self.signs).any(axis=1)))
+        for domain in np.flatnonzero((signs != self.signs).any(axis=1)):
+            self._keep(grams[domain], self.signs[domain] != 0, members[domain])
         means = signs.sum(axis=1, keepdims=True) / members.sum(axis=1, keepdims=True).clip(1)
         labels = (signs - self.fit_intercept * means) * members
         moment, squares = labels @ self.X, row_dots(labels, labels)
