@@ -293,4 +293,4 @@ def _modalities(result: Results) -> Finding | None:
             f"Of the modalities, {listing(adding)} add{'' if adding[1:] else 's'} to the others."
         )
     gains = "; ".join(f"{modality}: {_gain(result, test)}" for modality, test in tests.items())
-    return Finding(headline, f"Against “{lead}” without it, {gains}.")
+    return Finding(headline, f"Against “{lead}” without it, with corrected p-values: {gains}.")
