@@ -1,5 +1,6 @@
 """Tables as files hold them, and the person and the visit that an id or a name stands for."""
 
+from nimdtl._records._conventions import CDR_LABELS as CDR_LABELS
 from nimdtl._records._conventions import DATE_COLUMNS as DATE_COLUMNS
 from nimdtl._records._conventions import DATE_PART_COLUMNS as DATE_PART_COLUMNS
 from nimdtl._records._conventions import DAYS_COLUMNS as DAYS_COLUMNS

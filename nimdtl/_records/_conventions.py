@@ -111,3 +111,5 @@ DAYS_COLUMNS = ("days_to_visit", "MR Delay", "NACCFDYS")
 IMAGE_COLUMNS = ("Image Data ID", "image_id", "IMAGEUID")
 
 DIAGNOSIS_COLUMNS = ("CDR", "DX", "diagnosis")
+# The ratings that stand for normal, MCI and dementia.
+CDR_LABELS = ((0,), (0.5,), (1, 2, 3))

@@ -61,7 +61,7 @@ def read_table(
     if numeric and (np.isinf(values).any() or has_comma_in_number(text.to_numpy())):
         return read_table(path, sheet)
     parts = text, pd.DataFrame(values, columns=numeric, copy=False)
-    table = pd.concat([part for part in parts if part.size] or parts, axis=1)
+    table = pd.concat([part for part in parts if part.size], axis=1)
     positions = _distinct_columns(header, table, source)
     table = table[list(positions.values())].set_axis(pd.Index(list(positions), name=source), axis=1)
     return table.set_axis(pd.Index(list(texts), name="row"))

@@ -104,9 +104,8 @@ def _line(row: Any, task: Any) -> str:
     pairs = zip(row.filter(like="region_").dropna(), row.filter(like="effect_"), strict=False)
     drivers = ", ".join(f"{region} {effect:+.2f}" for region, effect in pairs)
     if not task.has_outcome:
-        return f"signature z = {row['signature_z']:+.2f}, of which {drivers}".removesuffix(
-            ", of which "
-        )
+        score = f"signature z = {row['signature_z']:+.2f}"
+        return f"{score}, of which {drivers}" if drivers else score
     if task.is_timed:
         by_month = row.filter(like="probability_").items()
         risks = "  ".join(

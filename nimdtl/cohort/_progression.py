@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from nimdtl._records import (
+    CDR_LABELS,
     DATE_COLUMNS,
     DATE_PART_COLUMNS,
     DAYS_COLUMNS,
@@ -51,7 +52,6 @@ _USUAL_LABELS = (
 )
 STATE_NAMES = ("CN", "MCI", "AD")
 USUAL_STATES = {label: state for state, labels in enumerate(_USUAL_LABELS) for label in labels}
-_CDR_LABELS = ((0,), (0.5,), (1, 2, 3))
 # What stands for normal, MCI and dementia in the studies' own columns. ADNI has a column for each
 # phase; DXCHANGE also says what came before. NACC's 2 and 8, other impairments, are none of these.
 _ADNI_PHASES = {
@@ -62,7 +62,7 @@ _ADNI_PHASES = {
 _NACC_LABELS = (1, 3, 4)
 _NACC_OTHERS = ("2", "8")
 _CDR_COLUMNS = ("CDR", "CDGLOBAL", "CDRGLOB", "CDRGLOBAL", "CDRTOT")
-_SCALES = {simplify(name): _CDR_LABELS for name in _CDR_COLUMNS} | {"naccudsd": _NACC_LABELS}
+_SCALES = {simplify(name): CDR_LABELS for name in _CDR_COLUMNS} | {"naccudsd": _NACC_LABELS}
 _MISSING_CODES = ("-1", "-4")
 _COURSE = re.compile(r"conver|progress(?!ive.*(?:aphasia|palsy))|stable|declin")
 _BARE_CODE = re.compile(r"-?\d+|[a-z]|yes|no|true|false")

@@ -187,8 +187,7 @@ class MDTFSFolds:
         return members @ self.X / max(members.sum(), 1) * self.fit_intercept
 
     def _gram(self, rows: Floats) -> Floats:
-        rows /= len(self.signs) ** 0.5
-        return rows.T @ rows
+        return rows.T @ rows / len(self.signs)
 
     def _keep(self, gram: Floats, members: Mask, kept: Mask) -> None:
         """Subtract from a domain's XᵀX the members that are not `kept`, who are usually few."""

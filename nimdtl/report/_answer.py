@@ -20,6 +20,7 @@ from nimdtl.report._wording import (
     measure_name,
     p_statement,
     paired_test,
+    rows_tested,
     signed,
     signed_range,
     transfer_pair,
@@ -101,7 +102,7 @@ def _outliers(result: Results) -> Finding | None:
 
 def _few_people(result: Results) -> Finding | None:
     if result.task.is_timed:
-        n_events = result.predictions.drop_duplicates("row")["event"].sum()
+        n_events = rows_tested(result)["event"].sum()
         few = Finding(f"Only {n_events} tested people converted.", _IMPRECISE)
         return few if n_events < _FEW_PEOPLE else None
     tested = result.cohort[result.cohort["tested"]]
@@ -196,9 +197,8 @@ def _prediction(result: Results) -> Finding:
         )
     value, low, high = (row[result.measure + end] for end in ("", "_low", "_high"))
     is_worse = high < 0.5
-    using = (
-        f", which uses {listing(scores.values())}," if (scores := clinical_columns(result)) else ""
-    )
+    clinical = clinical_columns(result)
+    using = f", which uses {listing(clinical.values())}," if clinical else ""
     headline = f"“{name}”{using} {claim} {'worse' if is_worse else 'better'} than chance"
     if not (is_worse or beats_chance(result, name)):
         headline = f"{_UNCLEAR} {headline}"
@@ -251,7 +251,7 @@ def _added_value(result: Results) -> Finding | None:
         return None
     test = paired_test(result, names["both"], names["clinical"])
     columns = listing(dict.fromkeys(without_modality(name, CLINICAL) for name in names["columns"]))
-    tested = result.predictions.drop_duplicates("row")
+    tested = rows_tested(result)
     has_all = result.features[names["columns"]].notna().to_numpy().all(axis=1)[tested["row"]]
     n_complete, n_tested = (rows["participant_id"].nunique() for rows in (tested[has_all], tested))
     gaps = f"{n_complete} of the {n_tested} people tested have all of these values."

@@ -20,6 +20,7 @@ from nimdtl.report._wording import (
     listing,
     mapped_model,
     measure_name,
+    rows_tested,
     size_of,
 )
 
@@ -123,7 +124,7 @@ class Methods:
         if not self._is_timed:
             task = f"distinguish {positive} (positive) from {negative}"
             return f"The task was to {task}, in {size}.{rest}"
-        at_risk, events = result.task.diagnoses, result.predictions.drop_duplicates("row")["event"]
+        at_risk, events = result.task.diagnoses, rows_tested(result)["event"]
         text = (
             f"The task was to predict the time to conversion from the baseline scan, in the {size} "
             f"with {result.task.name(at_risk)} who were followed. Of those tested, "
@@ -224,7 +225,8 @@ class Methods:
             names = dict.fromkeys(measures[columns])
             return listing(measure_named(name).title or "the other values" for name in names)
 
-        steps = [f"{titles(scaled.logged)} values were log-transformed"] * int(scaled.logged.any())
+        logged = titles(scaled.logged) if scaled.logged.any() else ""
+        steps = [f"{logged} values were log-transformed"] if logged else []
         for level, removed in zip(scaled.levels, scaled.removed, strict=True):
             steps.append(
                 f"a share of each scan's overall {titles(level != 0)} (its inverse-variance "

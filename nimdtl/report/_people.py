@@ -16,7 +16,7 @@ from nimdtl.maskers import FULL_COVERAGE
 from nimdtl.plotting import PLAIN
 from nimdtl.report import _tables as tables
 from nimdtl.report._tables import stages_of
-from nimdtl.report._wording import clinical_columns, count, listing, size_of
+from nimdtl.report._wording import clinical_columns, count, listing, rows_tested, size_of
 
 LEFT_OUT = "Left out"
 _MAX_LINES = 8
@@ -179,7 +179,7 @@ def _progression(result: Results) -> str:
 def follow_up(result: Results) -> str:
     """How long the target's people were followed, and when the positive ones converted."""
     if result.task.is_timed:
-        tested = result.predictions.drop_duplicates("row")
+        tested = rows_tested(result)
         done, rest = tested["months"][tested["event"]], tested["months"][~tested["event"]]
         parts = {
             f"The {len(done):,} tested people who converted did so after a median of": done,

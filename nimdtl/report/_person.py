@@ -22,7 +22,14 @@ from nimdtl._features import (
     roles_of,
     screen_of,
 )
-from nimdtl._records import DATE_COLUMNS, DIAGNOSIS_COLUMNS, find_column, text_of, write_table
+from nimdtl._records import (
+    CDR_LABELS,
+    DATE_COLUMNS,
+    DIAGNOSIS_COLUMNS,
+    find_column,
+    text_of,
+    write_table,
+)
 from nimdtl._utils.feature_names import modality_of, split_feature
 from nimdtl._utils.files import Outputs, PathLike
 from nimdtl._utils.html import render
@@ -45,7 +52,7 @@ from nimdtl.report._person_parts import (
 )
 
 INDEX, Z_SCORES = "pages.tsv", "z_scores.tsv"
-_CDR = {0: "CN", 0.5: "MCI"} | dict.fromkeys((1, 2, 3), "dementia")
+_CDR = {one: name for k, name in enumerate(("CN", "MCI", "dementia")) for one in CDR_LABELS[k]}
 _LONGEST_STEM = 80
 _WINDOWS_DEVICES = re.compile(r"con|prn|aux|nul|com\d|lpt\d", re.I)
 
@@ -159,8 +166,8 @@ def _visits(cohort: Cohort, task: Any) -> pd.DataFrame:
 
     def outside(cells: Any) -> str:
         given = [one for one in cells if isinstance(one, str) and one]
-        found = given if all(map(task.is_before, given)) else filter(task.is_past, given)
-        return re.sub(r"[.,]0$", "", ["", *found][-1])
+        found = given if all(map(task.is_before, given)) else list(filter(task.is_past, given))
+        return re.sub(r"[.,]0$", "", found[-1]) if found else ""
 
     return visits.assign(outside=list(map(outside, said.to_numpy())))
 

@@ -79,6 +79,11 @@ def lead_model(result: Results) -> str:
     return result.summary.index[0]
 
 
+def rows_tested(result: Results) -> pd.DataFrame:
+    """One prediction of each row that was tested."""
+    return result.predictions.drop_duplicates("row")
+
+
 def measure_name(result: Results) -> str:
     """The name of the metric by which the models are compared."""
     return METRIC_LABELS[result.measure]

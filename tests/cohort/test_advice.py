@@ -9,7 +9,7 @@ from hypothesis import Phase, assume, given, settings
 from hypothesis import strategies as st
 
 from nimdtl.cohort import label_progression, read_cohort
-from nimdtl.workflows import fit_cohort
+from nimdtl.workflows import evaluate_cohort, fit_cohort, predict_cohort
 
 N = 24
 IDS = [f"P{k:02}" for k in range(N)]
@@ -95,6 +95,18 @@ def test_advice_on_a_study(advice, columns, options, remedy):
     with pytest.raises(ValueError, match=advice):
         fit(table, **options)
     assert len(fit(table, **options | remedy)) >= N // 2
+
+
+def test_advice_on_months_beyond_the_follow_up(tmp_path):
+    table = STUDY.assign(**TIMES)
+    cohort = read_cohort(table, diagnosis="DX", features=table, **TIMED)
+    model, regions = fit_cohort(cohort)[0], STUDY.drop(columns="DX")
+    with pytest.raises(ValueError, match="--months"):
+        predict_cohort(model, features=regions, months=[99])
+    assert predict_cohort(model, features=regions, months=[12])[0]["probability_12"].notna().all()
+    with pytest.raises(ValueError, match="--months"):
+        evaluate_cohort(cohort, out=tmp_path, cv=2, months=[99])
+    assert "auc_12" in evaluate_cohort(cohort, out=tmp_path, cv=2, months=[12]).summary
 
 
 def test_advice_on_a_column_that_only_the_regions_have():

@@ -77,7 +77,10 @@ def test_the_transformations_signature_and_exclusions_are_those_of_the_run():
     cohort = read_cohort(people, diagnosis="diagnosis", features=study.X)
     text = text_of(compare("stage", cohort, target=study.target, cv=2))
     assert re.search(r"had 77 people.* 3 were excluded \(no diagnosis", text)
-    assert re.search(r"FDG.* amyloid.* log-transformed.* overall FDG[^;]*\d%.*z-scored", text)
+    assert "FDG-PET uptake and amyloid PET uptake values were log-transformed" in text
+    assert re.search(
+        r"log-transformed; [^;]*overall FDG-PET uptake[^;]*\d%[^;]*; all .*z-scored", text
+    )
     assert "overall amyloid" not in text
     assert re.search("lower FDG-PET uptake in [^;]*precuneus.*higher amyloid PET uptake", text)
     assert "before the run" not in text
